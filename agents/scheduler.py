@@ -69,7 +69,7 @@ class Scheduler(Agent[tuple[Seat, list[Entry]]]):
         changes = (each.value for each in entries if each.topic == topics.PODS and not each.error)
         self._timer.note([each.record for each in changes if each.record], state.seen.all(Pod), now)
         await seat.fold(entries)
-        if state.pending and (state.arrivals != self._arrivals or not self._timer.is_open):
+        if state.arrivals != self._arrivals if self._timer.is_open else state.pending:
             self._timer.arrive(now)
         self._arrivals = state.arrivals
         self._paused = await seen_paused(self._runtime, Brake.LAUNCHES)

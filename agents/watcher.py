@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing
 from typing import Any
 
+from aiolimiter import AsyncLimiter
+
 from ..kube.watch import Event, Watch
 from ..schemas.api.kinds import KINDS, Kind
 from ..schemas.base import InputError
@@ -17,6 +19,7 @@ from .runtime import Runtime
 from .shadow import shown_to_shadow
 
 _HEARTBEAT_SECONDS = 2
+_WRITES_A_SECOND = 10  # A transaction costs the brokers and every reader more than its records do.
 
 
 class Watcher(Agent[Published]):
@@ -36,8 +39,10 @@ class Watcher(Agent[Published]):
     async def batches(self) -> AsyncGenerator[Published, None]:
         async with publishing(self._runtime.log) as published:
             tasks = [asyncio.create_task(self._follow(kind)) for kind in KINDS]
+            pace = AsyncLimiter(_WRITES_A_SECOND, 1)
             try:
                 async for _ in ticks(0.25, self._changed):
+                    await pace.acquire()
                     for task in filter(asyncio.Task.done, tasks):
                         task.result()
                     yield published

@@ -31,6 +31,8 @@ class Pod(Record, frozen=True):
     protected_until: int = 0  # When its do-not-disrupt ends.
     unready: bool = False  # Its kubelet says so.
     deletion_cost: int = 0
+    queued: bool = False  # Would be `waiting`, but kube-scheduler has not tried it yet.
+    preempts: bool = False  # Unbound, and of a priority that can take the room of ordinary pods.
 
 
 class DaemonSet(Record, frozen=True):

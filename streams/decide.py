@@ -90,7 +90,8 @@ def _drafts_of(plan: Plan, state: State, cut: Cut) -> Iterator[Draft]:
         yield from _placed(state, name, pods)
     for each in plan.unschedulable:
         reason = f"no node has room, and someone {cut.paused}" if cut.paused else each.reason
-        yield from split(partial(events.PodsUnschedulable, workload=each.workload, reason=reason[:4000]), each.pods)
+        refused = [key for key in each.pods if state.seen.all(Pod)[key].waiting]  # The others may yet bind.
+        yield from split(partial(events.PodsUnschedulable, workload=each.workload, reason=reason[:4000]), refused)
     for misfit in plan.daemon_misfits:
         draft = partial(events.DaemonDoesNotFit, daemon_set=misfit.daemon_set, reason=misfit.reason[:4000])
         yield from split(draft, misfit.nodes, "nodes")

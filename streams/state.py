@@ -6,6 +6,7 @@ one topic with another happens at a cut. So the state at a cut is the same howev
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ from ..schemas.catalog import Catalog, Offering
 from ..schemas.cluster import Buffer, Claim, ClusterObject, NodeClass, Pod, PodBudget, Pool, Request, Template
 from ..schemas.events import ClaimOrdered, Cut, Decision, Offsets, PodsDelayed, PodsPlaced, PodsUnschedulable, Release
 from . import topics
+from .backlog import Backlog
 from .backoff import Strikes, struck, workload_name
 from .codecs import Change
 from .disruption.agenda import MoveAgenda, move_agenda
@@ -46,6 +48,7 @@ class Ledger(msgspec.Struct, rename="camel"):
     stirred: Stirred = msgspec.field(default_factory=Stirred)
     strikes: dict[str, Strikes] = {}
     releases: list[Release] = []
+    queued_at: dict[str, int] = {}  # The backlog's pods that no window has planned.
     requests: RequestLedger = msgspec.field(default_factory=RequestLedger)
     moves: MoveLedger = msgspec.field(default_factory=MoveLedger)
 
@@ -56,6 +59,7 @@ class Review(NamedTuple):
     failures: list[Failure]
     lapses: list[Lapse]
     woken: list[Parked]
+    overdue: list[str]  # Of the backlog.
     agenda: Agenda
     moves: MoveAgenda
 
@@ -63,11 +67,12 @@ class Review(NamedTuple):
 class State:
     def __init__(self, ledger: Ledger, objects: Iterable[ClusterObject] = (), catalog: Catalog | None = None) -> None:
         self.ledger, self.catalog, self.seen = ledger, catalog, Seen()
-        self.pending: set[str] = set()  # Waiting, and neither promised nor parked.
-        self.arrivals = 0  # Rises whenever a record adds to `pending`.
+        self.pending: set[str] = set()  # Waiting, and neither promised nor parked. In a window, the overdue too.
+        self.arrivals = 0  # Rises whenever a record brings a pod that a window should wait for more of.
         self._promised = {key: target for target in ledger.targets.values() for key in target.pods}
         self._parked = {key: group for group in ledger.parked for key in group.pods}
         self._released = {claim: release for release in ledger.releases for claim in release.claims}
+        self._backlog = Backlog(ledger.queued_at, self.seen)
         self.bookings = Bookings(ledger.requests, self.seen, self._claim)
         self._cluster = Cluster()
         self._stale: dict[type[ClusterObject], set[str]] = defaultdict(set)
@@ -114,7 +119,8 @@ class State:
 
     def review(self, cut: Cut) -> Review:
         """Changes nothing, so it also serves to ask whether a window is worth opening."""
-        ledger, review = self.ledger, Review([], [], [], agenda_of(self.bookings, cut), self.move_agenda(cut))
+        ledger, review = self.ledger, Review([], [], [], [], agenda_of(self.bookings, cut), self.move_agenda(cut))
+        review.overdue.extend(self._backlog.due(chain(self.pending, self._promised), cut.at))
         for name, target in ledger.targets.items():
             if failure := failure_of(target, self.seen, self._released.get(name), cut.at):
                 review.failures.append(failure)
@@ -149,16 +155,22 @@ class State:
                 if not sold_out and not target.ready_at:
                     self._strike(target, key, cut.at, f"claim {target.name} failed ({reason}): {message}")
                 self._free(key)
+                if sold_out:
+                    self._backlog.give_back(key)
             del ledger.targets[target.name]
             self._stale[Claim].add(target.name)
         siblings_due = any(not target.ready_at for target in ledger.targets.values())
         for target, pod, message in sorted(review.lapses, key=lambda each: each.pod.key):
             excused = siblings_due and selectors_of(pod.shape)  # It may be waiting for a node in another domain.
-            if not excused and (target.order or workload_name(pod) in ledger.strikes):
+            if not (excused or pod.queued) and (target.order or workload_name(pod) in ledger.strikes):
                 self._strike(target, pod.key, cut.at, message)
             self._free(pod.key)
         for key in [key for group in review.woken for key in group.pods]:
             self._free(key)
+        overdue = self._backlog.due(chain(self.pending, self._promised), cut.at)
+        self._backlog.take(overdue)
+        pods = self.seen.all(Pod)
+        self.pending.update(key for key in overdue if not self.delay_of(workload_name(pods[key]), cut.at))
         ledger.window, ledger.at, ledger.last_cut, ledger.stirred = cut.number, cut.at, cut, Stirred()
         return [each for each in failures if each.target.is_claim and not each.target.ready_at]
 
@@ -171,6 +183,7 @@ class State:
                 self._promise(self._target(each), each.pods)
             elif isinstance(each, PodsUnschedulable):
                 self._park(each)
+        self.pending = {key for key in self.pending if self.seen.all(Pod)[key].waiting}
         claims, freed = self.bookings.record(decisions, self.ledger.at)
         self._stale[Claim].update(claims)
         self.ledger.stirred.everything |= freed
@@ -205,6 +218,11 @@ class State:
         self._stale[Pod].add(key)
         target, same = self._promised.get(key), old and new and old.uid == new.uid
         self.moves.note_pod(old, new, at, target is not None)
+        is_foreseen = False
+        if (old and old.queued) or (new and new.queued):
+            self._backlog.note(key, old, new, at)
+            is_foreseen = bool(new) and self._backlog.sets_the_pace(new, at)
+            self.arrivals += is_foreseen and new.queued and not same
         if target and same and new and not (new.node or new.terminating):
             return
         if self.ledger.parked:
@@ -217,7 +235,7 @@ class State:
         if (old and old.waiting) or (new and new.waiting) or target or key in self._parked:
             was_pending = key in self.pending
             self._free(key)
-            self.arrivals += key in self.pending and not was_pending
+            self.arrivals += key in self.pending and not (was_pending or is_foreseen)
 
     def _release(self, release: Release) -> None:
         self.ledger.releases.append(release)

@@ -25,7 +25,8 @@ def pod_steps(entries: Iterable[Entry]) -> Iterator[Step]:
         if new is None:
             yield Step(entry.at, "finished or deleted")
         elif old is None:
-            yield Step(entry.at, _first_sight(entry) + " waiting for a node" * new.waiting, tuple(_asks(new)))
+            where = " waiting for a node" * new.waiting + " in kube-scheduler's queue" * new.queued
+            yield Step(entry.at, _first_sight(entry) + where, tuple(_asks(new)))
         elif new.waiting and not old.waiting:
             yield Step(entry.at, "kube-scheduler found no node for it")
         if new and new.node and not (old and old.node):

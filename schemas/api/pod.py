@@ -16,6 +16,7 @@ from .times import milliseconds, protected_until
 
 TEMPLATE_HASH = "pod-template-hash"
 
+_KUBE_SCHEDULER = "default-scheduler"
 _NO_STATUS = PodStatus()
 _DAEMON_TOLERATIONS = (
     Toleration("node.kubernetes.io/not-ready", "Exists", effect="NoExecute"),
@@ -84,15 +85,15 @@ def trim_pod(pod: Pod) -> cluster.Pod | None:
     if status.phase in ("Succeeded", "Failed"):
         return None
     protection = metadata.annotations.do_not_disrupt if metadata.annotations else ""
+    is_ours = needs_node(pod) and not spec.scheduling_gates
+    verdict = next((each.reason for each in status.conditions if each.type == "PodScheduled"), None) if is_ours else ""
     return cluster.Pod(
         key=metadata.key,
         shape=shape_of(spec, metadata, "spec", status),
         uid=metadata.uid,
         workload=workload_of(metadata),
         node=spec.node_name,
-        waiting=needs_node(pod)
-        and not spec.scheduling_gates
-        and any(each.type == "PodScheduled" and each.reason == "Unschedulable" for each in status.conditions),
+        waiting=verdict == "Unschedulable",
         terminating=metadata.deletion_timestamp is not None,
         volumes=volume_keys(spec, metadata.namespace, metadata.name),
         gates=tuple([gate.name for gate in spec.scheduling_gates]),
@@ -101,6 +102,9 @@ def trim_pod(pod: Pod) -> cluster.Pod | None:
         unready=not metadata.deletion_timestamp
         and any(each.type == "Ready" and each.status == "False" for each in status.conditions),
         deletion_cost=int(metadata.annotations.deletion_cost or 0) if metadata.annotations else 0,
+        # The mark of a gate stays on after the gate has gone. Other schedulers may hold pods back on purpose.
+        queued=verdict in (None, "SchedulingGated") and spec.scheduler_name == _KUBE_SCHEDULER,
+        preempts=is_ours and spec.priority > 0 and spec.preemption_policy != "Never",
     )
 
 

@@ -142,6 +142,9 @@ class PodSpec(Api):
     overhead: dict[str, Quantity] = {}
     runtime_class_name: str = ""
     node_name: str = ""
+    scheduler_name: str = ""
+    priority: int = 0
+    preemption_policy: str = ""
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[PodToleration, ...] = ()

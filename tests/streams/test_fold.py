@@ -32,11 +32,12 @@ WORKLOADS = {
 def happen(story, claims, rng):
     pods, nodes = sorted(story.state.seen.all(Pod)), sorted(story.state.seen.all(Node))
     story.at += rng.choice([1, 10, 500, 3000, 20_000])
-    match rng.randrange(11):
+    match rng.randrange(12):
         case 0 | 1 | 2:
             workload = rng.choice(sorted(WORKLOADS))
             pod = waiting(f"{workload}-{rng.randrange(6)}", WORKLOADS[workload][0], workload, WORKLOADS[workload][1])
-            story.put(replace(pod, uid=str(rng.random())))
+            is_queued = rng.random() < 0.3
+            story.put(replace(pod, uid=str(rng.random()), waiting=not is_queued, queued=is_queued))
         case 3 if pods:
             story.delete(Pod, rng.choice(pods))
         case 4 if pods and nodes:
@@ -54,6 +55,8 @@ def happen(story, claims, rng):
             story.put(Pool("general", "default", limits=rng.choice([(), (("cpu", 8000),)])))
         case 10:
             story.write(Message(rng.choice(topics.INPUTS), "Pod/default/web-0", rng.randbytes(9)))
+        case 11 if untried := [story.state.seen.all(Pod)[key] for key in pods if story.state.seen.all(Pod)[key].queued]:
+            story.put(replace(rng.choice(untried), waiting=True, queued=False))
 
 
 def interleaved(entries, rng):

@@ -32,6 +32,10 @@ def waiting(name, cpu=1000, workload="web", rules=None, **fields):
     return Pod(f"default/{name}", shape, f"uid-{name}", f"Deployment/{workload}", waiting=True, **fields)
 
 
+def queued(*args, **fields):
+    return replace(waiting(*args, **fields), waiting=False, queued=True)
+
+
 def empty_state():
     return State(Ledger("e", dict.fromkeys(topics.INPUTS, 0), dict.fromkeys(topics.INPUTS, 0)))
 
@@ -68,7 +72,7 @@ class Story:
         self.write(Message(topics.CAPACITY, "release", encode(release)))
 
     def bind(self, key, node):
-        self.put(replace(self.state.seen.all(Pod)[key], node=node, waiting=False))
+        self.put(replace(self.state.seen.all(Pod)[key], node=node, waiting=False, queued=False))
 
     def launch(self, planned, initialized=False, cpu=None):
         """Its claim as the watcher would report it, and its Node if it is initialized."""
