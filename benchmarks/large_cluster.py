@@ -33,6 +33,7 @@ from headrace.streams.reader import reading
 from headrace.streams.writer import writing
 
 _BATCH = 10_000
+_BACKLOGS, _BACKLOG_EVENTS = 6, 250_000
 
 
 def node(number: int) -> Node:
@@ -45,7 +46,7 @@ def node(number: int) -> Node:
 class Feed:
     def __init__(self, cluster: Cluster, published: Published, nodes: int, pods: int) -> None:
         self.cluster, self._published, self._nodes, self._pods = cluster, published, nodes, pods
-        self._numbers = count()
+        self._numbers, self.cut_at = count(), 0
 
     async def put(self, objects: Iterable[ClusterObject], gone: Iterable[Pod] = ()) -> None:
         changes = [Change(type(each), each.key, each) for each in objects] + [Change(Pod, e.key, None) for e in gone]
@@ -69,10 +70,11 @@ class Feed:
                 await self._published.vouch()
                 await asyncio.sleep(0.2)
         await self.put((), [Pod(f"default/{name}-{n}", shapes[0]) for n in range(100)])
+        self.cut_at = last.value.cut.at
         return last.value.solve_seconds
 
-    async def start(self, name: str) -> tuple[Worker, float]:
-        started, worker = time.monotonic(), self.cluster.run("scheduler")
+    async def start(self, name: str, **settings: str) -> tuple[Worker, float]:
+        started, worker = time.monotonic(), self.cluster.run("scheduler", **settings)
         await self.window(name)
         return worker, time.monotonic() - started
 
@@ -83,6 +85,19 @@ def mib(worker: Worker) -> float:
 
 def cpu_seconds(worker: Worker) -> float:
     return sum(psutil.Process(worker.process.pid).cpu_times()[:2])
+
+
+async def catch_up(feed: Feed, worker: Worker) -> float:
+    """The feed is slower than the scheduler, so that is frozen while it runs, for less than its Lease each time."""
+    seconds = 0.0
+    for number in range(_BACKLOGS):
+        worker.process.send_signal(signal.SIGSTOP)
+        await feed.grow(_BACKLOG_EVENTS // 2)
+        worker.process.send_signal(signal.SIGCONT)
+        started = time.time()
+        await feed.window(f"backlog{number}")
+        seconds += feed.cut_at / 1000 - started
+    return _BACKLOGS * _BACKLOG_EVENTS / seconds
 
 
 async def measure(cluster: Cluster, nodes: int, pods: int, churn: int) -> None:
@@ -107,6 +122,10 @@ async def measure(cluster: Cluster, nodes: int, pods: int, churn: int) -> None:
             worker.stop()
             worker, seconds = await feed.start(f"restarted{events}")
             print(f"{events:,} more events: {rate:,.0f} a CPU second; {memory:.0f} MiB; start-up {seconds:.1f} s")
+
+        worker.stop()
+        worker, _ = await feed.start("unbatched", BATCH_IDLE_DURATION="1ms")  # Or the wait for more pods would count.
+        print(f"a backlog goes at {await catch_up(feed, worker):,.0f} events a second")
 
         standby = cluster.run("scheduler")
         await asyncio.to_thread(standby.wait_to_say, "running scheduler")

@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from ..schemas import names
 from ..schemas.catalog import Catalog
-from ..schemas.cluster import ClusterObject, NodeClass, Overlay, Pod, Pool
+from ..schemas.cluster import ClusterObject, Node, NodeClass, Overlay, Pod, Pool
 from ..schemas.plan import Policy
 from .instance_types import tenancy_of
 from .occupancy import Occupancy
 from .type_table import TypeTable
 
 T = TypeVar("T", bound=ClusterObject)
+_Changes = dict[type[ClusterObject], dict[str, ClusterObject | None]]
 
 
 class Cluster:
@@ -23,55 +26,59 @@ class Cluster:
         self.occupancy = Occupancy()
         self._objects: dict[type, dict[str, Any]] = defaultdict(dict)
         self._tables: dict[NodeClass, TypeTable] = {}
+        self._labels: dict[str, dict[str, str]] = {}  # By Node.
         self._tables_from: tuple[Catalog | None, Policy] | None = None
-        self._before: dict[tuple[type[ClusterObject], str], ClusterObject | None] | None = None
+        self._before: _Changes | None = None
 
     def all(self, kind: type[T]) -> Mapping[str, T]:
         return self._objects[kind]
 
     def put(self, objects: Iterable[ClusterObject]) -> None:
-        if self._before is not None:
-            objects = list(objects)
-            for each in objects:
-                self._remember(type(each), each.key)
-        pods: dict[str, Pod] = {}
+        by_kind: dict[type[ClusterObject], dict[str, ClusterObject]] = defaultdict(dict)
         for each in objects:
-            if type(each) is Pod:
-                pods[each.key] = each
-            else:
-                self._objects[type(each)][each.key] = each
-        if self._objects[Pod]:
-            self.remove(Pod, pods)
-        self._objects[Pod].update(pods)
-        self.occupancy.count(pods.values(), 1)
+            by_kind[type(each)][each.key] = each
+        for kind, changes in by_kind.items():
+            self.update(kind, changes)
 
     def remove(self, kind: type[ClusterObject], keys: Iterable[str]) -> None:
+        self.update(kind, dict.fromkeys(keys))
+
+    def update(self, kind: type[ClusterObject], changes: Mapping[str, Any]) -> None:
+        """None removes an object."""
         known = self._objects[kind]
         if self._before is not None:
-            keys = list(keys)
-            for key in keys:
-                self._remember(kind, key)
-        removed = [known.pop(key) for key in keys if key in known]
+            before = self._before[kind]
+            for key in changes:
+                before.setdefault(key, known.get(key))
+        old = [*filter(None, map(known.pop, changes, repeat(None)))]
+        new = {key: each for key, each in changes.items() if each is not None}
+        known.update(new)
         if kind is Pod:
-            self.occupancy.count(removed, -1)
+            self.occupancy.count(old, -1)
+            self.occupancy.count(new.values(), 1)
+        elif kind is Node:
+            for key in changes:
+                self._labels.pop(key, None)
+
+    def labels_of(self, node: Node) -> dict[str, str]:
+        """As selectors see them. The result is shared, and must not be changed."""
+        if (labels := self._labels.get(node.key)) is None:
+            name = node.key
+            labels = self._labels[name] = {names.HOSTNAME: name, **dict(node.labels), names.NODE_NAME_FIELD: name}
+        return labels
 
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Whatever is put or removed inside is undone at the end."""
-        before: dict[tuple[type[ClusterObject], str], ClusterObject | None] = {}
+        before: _Changes = defaultdict(dict)
         outer, self._before = self._before, before
         try:
             yield
         finally:
             self._before = None
-            for kind in {kind for kind, _ in before}:
-                self.remove(kind, [key for (each, key), old in before.items() if each is kind and old is None])
-            self.put(filter(None, before.values()))
+            for kind, changes in before.items():
+                self.update(kind, changes)
             self._before = outer
-
-    def _remember(self, kind: type[ClusterObject], key: str) -> None:
-        if self._before is not None:
-            self._before.setdefault((kind, key), self._objects[kind].get(key))
 
     def overlays(self, policy: Policy) -> list[Overlay]:
         return list(self.all(Overlay).values()) if "NodeOverlay" in policy.feature_gates else []

@@ -53,7 +53,7 @@ def find_hosts(cluster: Cluster, tables: Mapping[str, TypeTable], ready_only: bo
     nodes: Iterable[Node] = cluster.all(Node).values()
     if launching := {claim.pool for claim in claims if not claim.provider_id}:
         nodes = [node for node in nodes if node.provider_id in by_provider_id or not _is_early(node, launching)]
-    hosts = [_joined(node, by_provider_id.get(node.provider_id), pools) for node in nodes]
+    hosts = [_joined(node, cluster.labels_of(node), by_provider_id.get(node.provider_id), pools) for node in nodes]
     joined = {host.claim.key for host in hosts if host.claim}
     outlooks: dict[object, _Outlook] = {}
     for claim in claims:
@@ -83,8 +83,7 @@ def _is_early(node: Node, launching: set[str]) -> bool:
     return unregistered and dict(node.labels).get(names.NODE_POOL) in launching
 
 
-def _joined(node: Node, claim: Claim | None, pools: Mapping[str, Pool]) -> Host:
-    labels = {names.HOSTNAME: node.key, **dict(node.labels), names.NODE_NAME_FIELD: node.key}
+def _joined(node: Node, labels: dict[str, str], claim: Claim | None, pools: Mapping[str, Pool]) -> Host:
     deleting = node.deleting or bool(claim and claim.deleting)
     host = Host(node.key, labels, node.taints, node.allocatable, node.capacity, node.ready, deleting, claim)
     if claim and claim.key != node.key:

@@ -59,7 +59,7 @@ class Mover:
     def candidate(self, node: Node, claim: Claim, pods: Sequence[Pod]) -> Candidate:
         labels = dict(claim.labels) | dict(node.labels)
         offering = Offering(*(labels.get(key, "") for key in (names.CAPACITY_TYPE, names.INSTANCE_TYPE, names.ZONE)))
-        cpu = self.cluster.occupancy.used.get(names.CPU, {}).get(node.key, 0)
+        (cpu,) = self.cluster.occupancy.used.of(names.CPU, [node.key])
         bill = self.bill(claim.pool, offering, labels, cpu)
         # Multiples of a power of two, so the sum is exact in any order.
         evictions = sum(min(max(1 + pod.deletion_cost / _COST_OF_AN_EVICTION, 0), _MOST_EVICTIONS) for pod in pods)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
-from ..schemas import names
 from ..schemas.base import Resources
 from ..schemas.cluster import Pod, Shape
+from .usage import Usage
 
 G = TypeVar("G", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
@@ -17,7 +17,7 @@ class Occupancy:
     """Nodes go by the name that pods give them, which is the claim's for a promised pod."""
 
     def __init__(self) -> None:
-        self.used: dict[str, dict[str, int]] = {}  # By resource, then node.
+        self.used = Usage()
         self.nodes_of: dict[Shape, dict[str, int]] = {}
         self.terminating: dict[Shape, dict[str, int]] = {}  # A subset of nodes_of.
         self.by_label: dict[tuple[str, str], dict[Shape, int]] = {}
@@ -39,8 +39,7 @@ class Occupancy:
         for shape, nodes in grouped.items():
             known = shape in self.nodes_of
             _add(self.nodes_of, shape, nodes, sign)
-            for resource, amount in (*shape.requests, (names.PODS, 1)):
-                _add(self.used, resource, nodes, sign * amount)
+            self.used.add(shape.requests, nodes, sign)
             if known != (shape in self.nodes_of):
                 self._index(shape, sign)
 

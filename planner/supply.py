@@ -121,13 +121,11 @@ class Supply:
 
     def _add_hosts(self, cluster: Cluster) -> None:
         hosts = self.machines.hosts
-        sizes = [dict(host.allocatable) for host in hosts]
+        sizes, used = [dict(host.allocatable) for host in hosts], cluster.occupancy.used
+        own, aliases = [host.name for host in hosts], [host.alias for host in hosts]
         for column, name in enumerate(self.resources):
-            used = cluster.occupancy.used.get(name, {})
-            self.room[: len(hosts), column] = [
-                size.get(name, 0) - used.get(host.name, 0) - used.get(host.alias, 0)
-                for host, size in zip(hosts, sizes, strict=True)
-            ]
+            amounts = zip(sizes, used.of(name, own), used.of(name, aliases), strict=True)
+            self.room[: len(hosts), column] = [size.get(name, 0) - taken - more for size, taken, more in amounts]
 
     def _add_attachments(self, cluster: Cluster) -> None:
         hosts, volumes, on_node = self.machines.hosts, Volumes(cluster), cluster.occupancy.volumes

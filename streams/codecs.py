@@ -84,30 +84,26 @@ def decode(topic: str, key: bytes | None, value: bytes | None) -> Any:
         # The scheduler's windows are compressed on the way, and may list every offering there is.
         if value is not None and len(value) > topics.RECORD_LIMIT_BYTES and topic != topics.WINDOWS:
             raise Undecodable(f"{len(value):,} bytes is over the limit of {topics.RECORD_LIMIT_BYTES:,}")
-        if topic in _KINDS_IN:
-            return _change(_KINDS_IN[topic], key or b"", value)
-        return _DECODERS[topic](value or b"")
+        if (kinds := _KINDS_IN.get(topic)) is None:
+            return _DECODERS[topic](value or b"")
+        name, _, object_key = (key or b"").decode().partition("/")
+        if name not in kinds or not object_key:
+            raise Undecodable("the key names no object of this topic")
+        kind, decoder = kinds[name]
+        if value is None:
+            return Change(kind, object_key, None)
+        record = decoder(value)
     except (msgspec.DecodeError, UnicodeDecodeError, zlib.error, RecursionError) as error:
         raise Undecodable(str(error)[:200]) from error
+    if record.key != object_key:
+        raise Undecodable("the key names another object than the value does")
+    return Change(kind, record.key, record)  # With its own copy of the key, so that only one is kept.
 
 
 @lru_cache(maxsize=16_384)
 def shared_shape(shape: Shape) -> Shape:
     """One copy for all the replicas of a workload."""
     return shape
-
-
-def _change(kinds: dict[str, tuple[type[ClusterObject], _Decoder]], record_key: bytes, value: bytes | None) -> Change:
-    name, _, key = record_key.decode().partition("/")
-    if name not in kinds or not key:
-        raise Undecodable("the key names no object of this topic")
-    kind, decoder = kinds[name]
-    if value is None:
-        return Change(kind, key, None)
-    record = decoder(value)
-    if record.key != key:
-        raise Undecodable("the key names another object than the value does")
-    return Change(kind, key, record)
 
 
 def _catalog(value: bytes) -> Catalog:

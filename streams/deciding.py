@@ -35,11 +35,11 @@ class Seat:
         return entries
 
     async def fold(self, entries: Sequence[Entry]) -> None:
-        self.state.apply(each for each in entries if each.topic != topics.HEARTBEATS)
-        for each in entries:
-            if each.topic != topics.HEARTBEATS:
-                self._records += 1
-            elif not each.error and each.value.epoch == self.state.ledger.epoch:
+        inputs = [each for each in entries if each.topic != topics.HEARTBEATS]
+        self.state.apply(inputs)
+        self._records += len(inputs)
+        for each in entries if len(inputs) < len(entries) else ():
+            if each.topic == topics.HEARTBEATS and not each.error and each.value.epoch == self.state.ledger.epoch:
                 self._heartbeat = each.value
         await self._writer.write(dead_letters(entries))
 
@@ -63,10 +63,10 @@ class Seat:
         self._windows += 1
 
     async def checkpoint_if_due(self) -> None:
-        """One costs about as much as folding a record for each object, so it waits for twice that many."""
+        """One costs about as much as folding a record for each object, so it waits for three times that many."""
         if (
             self._checkpoint < 0
-            or self._records >= max(_CHECKPOINT_RECORDS, 2 * len(self.state.seen))
+            or self._records >= max(_CHECKPOINT_RECORDS, 3 * len(self.state.seen))
             or self._windows >= max(_CHECKPOINT_WINDOWS, len(self.state.seen) // 200)
             or time.monotonic() - self._checkpoint_at >= _CHECKPOINT_SECONDS
         ):

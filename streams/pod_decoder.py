@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from ..schemas.cluster import Pod, Shape
 
-_SHAPE = Pod.__struct_fields__.index("shape")
+_SHAPE, _WORKLOAD, _NODE = map(Pod.__struct_fields__.index, ("shape", "workload", "node"))
 
 
 class _Unopened(Pod, frozen=True):
@@ -22,9 +22,13 @@ def pod_decoder(share: Callable[[Shape], Shape]) -> Callable[[bytes], Pod]:
     def shape_of(text: bytes) -> Shape:
         return share(decode_shape(text))
 
+    # One copy of each name saves memory, and makes every later lookup by it cheaper.
+    shared_name = lru_cache(maxsize=65_536)(str)
+
     def decode(value: bytes) -> Pod:
         fields = [*astuple(decode_pod(value))]
         fields[_SHAPE] = shape_of(bytes(fields[_SHAPE]))
+        fields[_WORKLOAD], fields[_NODE] = shared_name(fields[_WORKLOAD]), shared_name(fields[_NODE])
         return Pod(*fields)
 
     return decode

@@ -13,7 +13,7 @@ T = TypeVar("T", bound=ClusterObject)
 
 class _Index:
     def __init__(self) -> None:
-        self._keys: dict[str, set[str]] = {}
+        self._keys: dict[str, set[str]] = defaultdict(set)
 
     def get(self, value: str) -> set[str]:
         return self._keys.get(value) or set()
@@ -22,16 +22,18 @@ class _Index:
         if old == new:
             return
         if old:
-            self._keys[old].discard(key)
-            if not self._keys[old]:
+            keys = self._keys[old]
+            keys.discard(key)
+            if not keys:
                 del self._keys[old]
         if new:
-            self._keys.setdefault(new, set()).add(key)
+            self._keys[new].add(key)
 
 
 class Seen:
     def __init__(self) -> None:
         self._objects: dict[type, dict[str, Any]] = defaultdict(dict)
+        self._pods: dict[str, Pod] = self._objects[Pod]
         self._pods_by_node = _Index()
         self._by_provider_id: dict[type, _Index] = {Node: _Index(), Claim: _Index()}
         self._by_request: dict[type, _Index] = {Pod: _Index(), Claim: _Index()}
@@ -48,20 +50,28 @@ class Seen:
     def apply(self, change: Change) -> Any:
         """Returns the record that this replaces, or None."""
         kind, key = change.kind, change.key
-        objects = self._objects[kind]
         new: Any = change.record
-        old = objects.get(key)
-        if new is None:
-            objects.pop(key, None)
-        else:
+        if kind is Pod:
+            return self.put_pod(key, new)
+        objects = self._objects[kind]
+        old = objects.get(key) if new else objects.pop(key, None)
+        if new:
             objects[key] = new
-        if kind is Pod:  # Most records are, and few of those change an index.
-            if (before := old.node if old else "") != (after := new.node if new else ""):
-                self._pods_by_node.move(key, before, after)
-        elif index := self._by_provider_id.get(kind):
+        if index := self._by_provider_id.get(kind):
             index.move(key, old.provider_id if old else "", new.provider_id if new else "")
-        if kind in self._by_request and ((old and old.request) or (new and new.request)):
-            self._by_request[kind].move(key, old.request if old else "", new.request if new else "")
+        if kind is Claim:
+            self._by_request[Claim].move(key, old.request if old else "", new.request if new else "")
+        return old
+
+    def put_pod(self, key: str, new: Pod | None) -> Pod | None:
+        """Most records are pods, and few of those change an index."""
+        old = self._pods.get(key) if new else self._pods.pop(key, None)
+        if new:
+            self._pods[key] = new
+        if (before := old.node if old else "") != (after := new.node if new else ""):
+            self._pods_by_node.move(key, before, after)
+        if (old and old.request) or (new and new.request):
+            self._by_request[Pod].move(key, old.request if old else "", new.request if new else "")
         return old
 
     def for_request(self, kind: type[Pod | Claim], request: str) -> set[str]:

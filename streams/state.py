@@ -77,6 +77,7 @@ class State:
         self._cluster = Cluster()
         self._stale: dict[type[ClusterObject], set[str]] = defaultdict(set)
         self._stale[Claim].update(ledger.targets)
+        self._changed_pods: dict[str, Pod | None] = {}  # Most of what is stale, and nearly all of it shown as it is.
         self.moves = Moves(ledger.moves, self.seen, lambda kind, keys: self._stale[kind].update(keys))
         for each in objects:
             self.seen.apply(Change(type(each), each.key, each))
@@ -103,10 +104,13 @@ class State:
 
     def cluster(self) -> Cluster:
         """The planner's picture: promises and bookings take room, ordered claims exist, and released ones do not."""
+        pods, self._changed_pods = self._changed_pods, {}
+        shown_otherwise = (pods.keys() & self._promised.keys()) | (pods.keys() & self.moves.movers)
+        pods.update({key: self._pod(key) for key in sorted(self._stale.pop(Pod, set()) | shown_otherwise)})
+        self._cluster.update(Pod, pods)
         for kind, keys in self._stale.items():
-            views = {key: self._view(kind, key) for key in sorted(keys)}
-            self._cluster.remove(kind, [key for key, view in views.items() if view is None])
-            self._cluster.put(view for view in views.values() if view is not None)
+            view = self._claim if kind is Claim else self.seen.all(kind).get
+            self._cluster.update(kind, {key: view(key) for key in sorted(keys)})
         self._stale.clear()
         self.bookings.show(self._cluster)
         self._cluster.catalog = self.catalog
@@ -212,10 +216,11 @@ class State:
 
     def _change_pod(self, change: Change, at: int) -> None:
         new: Any = change.record
-        key, old = change.key, self.seen.apply(change)
+        key = change.key
+        old = self.seen.put_pod(key, new)
         if old == new:
             return
-        self._stale[Pod].add(key)
+        self._changed_pods[key] = new
         target, same = self._promised.get(key), old and new and old.uid == new.uid
         self.moves.note_pod(old, new, at, target is not None)
         is_foreseen = False
@@ -242,11 +247,7 @@ class State:
         self._released.update(dict.fromkeys(release.claims, release))
         self._stale[Claim].update(release.claims)
 
-    def _view(self, kind: type[ClusterObject], key: str) -> ClusterObject | None:
-        if kind is Claim:
-            return self._claim(key)
-        if kind is not Pod:
-            return self.seen.all(kind).get(key)
+    def _pod(self, key: str) -> Pod | None:
         pod = self.seen.all(Pod).get(key)
         if pod and (target := self._promised.get(key)):
             return replace(pod, node=target.name, waiting=False)

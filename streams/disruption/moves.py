@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, KeysView, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -81,6 +81,11 @@ class Moves:
             return replace(place.pod, key=key, node=place.to, terminating=False) if place else None
         place = self._places.get(key)
         return replace(pod, terminating=True) if pod and place and pod.uid == place.pod.uid else pod
+
+    @property
+    def movers(self) -> KeysView[str]:
+        """The pods that have a place."""
+        return self._places.keys()
 
     def stand_in(self, key: str) -> str:
         return key + _STAND_IN

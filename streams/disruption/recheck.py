@@ -54,7 +54,7 @@ def _holds(state: State, cluster: Cluster, name: str, pods: list[Pod]) -> bool:
         return False
     room, aliases = dict(node.allocatable), {node.key, claim.key if claim else node.key}
     for resource in {names.PODS, *(resource for pod in pods for resource, _ in pod.shape.requests)}:
-        if sum(cluster.occupancy.used.get(resource, {}).get(each, 0) for each in aliases) > room.get(resource, 0):
+        if sum(cluster.occupancy.used.of(resource, aliases)) > room.get(resource, 0):
             return False
     taints = [each for each in node.taints if each.effect != "PreferNoSchedule"]
     return all(pod.shape.rules.tolerates(taint) for pod in pods for taint in taints)

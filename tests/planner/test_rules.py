@@ -157,7 +157,8 @@ def test_a_cluster_that_pods_came_to_and_left_plans_like_a_new_one():
     with state.trial():
         state.put(passing)
         state.remove(type(lasting[0]), ["n"])
-    assert vars(state.occupancy) == vars(cluster(*lasting).occupancy)
+    after, fresh = state.occupancy, cluster(*lasting).occupancy
+    assert vars(after) | {"used": vars(after.used)} == vars(fresh) | {"used": vars(fresh.used)}
     assert solve(state, pods("web", 3), Policy()) == plan(pods("web", 3), *lasting)
 
 
