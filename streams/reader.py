@@ -12,6 +12,7 @@ from aiokafka.errors import CommitFailedError
 
 from ..schemas.events import Offsets
 from ..schemas.settings import Bus
+from .bare_records import leave_records_bare
 from .codecs import Undecodable, decode
 from .connection import client_options
 from .errors import calling, running
@@ -172,4 +173,5 @@ async def reading(bus: Bus, topic: str = "", group: str = "", *, uncommitted: bo
         heartbeat_interval_ms=1000,
     )
     async with running(bus, consumer.start, consumer.stop):
+        leave_records_bare(consumer)
         yield Reader(bus, consumer)
