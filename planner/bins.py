@@ -26,11 +26,13 @@ def choose_bins(
     rows = first + np.flatnonzero(allows.any(axis=0))
     if len(headroom) > 1:
         rows = rows[budgets.within(headroom, rows)]
-    rows = rows[np.argsort(_apparent(supply, rows), kind="stable")]
+    apparent = _apparent(supply, rows)
+    order = np.argsort(apparent, kind="stable")
+    rows = rows[order]
     demand = (items.need * items.counts[:, None]).sum(axis=0)
     bins = Bins(
         np.minimum(supply.room.take(rows, axis=0).take(columns, axis=1), demand),
-        _apparent(supply, rows),
+        apparent[order],
         supply.baseline_cpu[rows] - supply.overhead[rows, 0],
         supply.burst_price[rows],
         allows.take(rows - first, axis=1),

@@ -7,6 +7,8 @@ from .masks import union
 from .stages import Stage
 from .tallies import NO_LIMIT, Partition, Tally
 
+_MANY_CELLS = 16
+
 
 @dataclass(slots=True)
 class Cell:
@@ -55,17 +57,20 @@ def deal(stage: Stage, cells: list[Cell], count: int, may_leave_open: bool) -> i
         if may_leave_open and count == 1 < len(options):
             return union(cell.mask for cell, _ in options)
         level = () if thrifty else balanced
-        merits = [(_load(level, cell), cell.given >= cell.free, cell.rank) for cell, _ in options]
+        merits = [_merit(level, cell) for cell, _ in options]
         wanted = min(merits)
         if may_leave_open and count == 2 < len(options):
             # The last pod can still choose the best cell, so taking one of two equal others leaves more fleets open.
             _, second, third, *_ = sorted(merits)
             wanted = second if second == third else wanted
-        cell, room = options[merits.index(wanted)]
-        if len(options) > 1:
-            room = 1 if not thrifty else min(room, cell.free - cell.given) if cell.given < cell.free else room
-        _give(stage, cell, min(room, count))
-        count -= min(room, count)
+        tied = [cell for (cell, _), merit in zip(options, merits, strict=True) if merit == wanted]
+        # Among many cells, such as one to a node, ranking them all again for each pod would take the square of the time.
+        for cell in tied if len(tied) > _MANY_CELLS else tied[:1]:
+            if count and _merit(level, cell) == wanted and (room := _room(stage, cell, floors)) > 0:
+                if len(options) > 1:
+                    room = 1 if not thrifty else min(room, cell.free - cell.given) if cell.given < cell.free else room
+                _give(stage, cell, min(room, count))
+                count -= min(room, count)
     return 0
 
 
@@ -91,8 +96,10 @@ def _room(stage: Stage, cell: Cell, floors: list[int]) -> int:
     return room
 
 
-def _load(tallies: Sequence[Tally], cell: Cell) -> int:
-    return sum(tally.counts[value] for tally in tallies if (value := cell.values[tally.partition]) is not None)
+def _merit(tallies: Sequence[Tally], cell: Cell) -> tuple[int, bool, tuple[float, ...]]:
+    """Lower is better."""
+    load = sum(tally.counts[value] for tally in tallies if (value := cell.values[tally.partition]) is not None)
+    return load, cell.given >= cell.free, cell.rank
 
 
 def _give(stage: Stage, cell: Cell, count: int) -> None:

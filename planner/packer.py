@@ -1,6 +1,7 @@
 """Puts parts on nodes: first the room that is already paid for, then new nodes, by pool weight, reserved first."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..schemas.plan import Policy
 from .arrays import Ints
 from .bins import choose_bins
 from .free_room import use_free_room
-from .masks import union
+from .masks import lowest, union
 from .packing.problem import Items
 from .packing.search import Search, step_budget
 from .parts import Part
@@ -108,15 +109,27 @@ class Packer:
                 self.launches.append(Patterns.of(best.layout, rows, bins.charge, chosen, self.items, self.reaches))
 
 
+@dataclass(slots=True, eq=False)
+class _Group:
+    first: int
+    end: int
+    mask: int
+    keys: list[int]
+
+
 def _overlapping(masks: dict[int, int], ties: list[int]) -> list[list[int]]:
     """The keys, in groups that share no machine and no tie with another group."""
-    groups: list[tuple[int, list[int]]] = []
+    groups: list[_Group] = []
     for key, mask in masks.items():
         if mask:
             mask |= union(tie for tie in ties if tie & mask)
-            joined = [group for group in groups if group[0] & mask]
-            groups = [group for group in groups if not group[0] & mask]
-            keys = joined[0][1] if joined else []
-            keys += [*(each for _, others in joined[1:] for each in others), key]
-            groups.append((mask | union(other for other, _ in joined), keys))
-    return [keys for _, keys in groups]
+            first, end = lowest(mask), mask.bit_length()
+            # With many pools most groups lie elsewhere, which their bounds tell sooner than their masks.
+            joined = [each for each in groups if each.first < end and first < each.end and each.mask & mask]
+            keys = joined[0].keys if joined else []
+            keys += [*(other for each in joined[1:] for other in each.keys), key]
+            mask |= union(each.mask for each in joined)
+            groups = [each for each in groups if each not in joined] + [
+                _Group(lowest(mask), mask.bit_length(), mask, keys)
+            ]
+    return [each.keys for each in groups]
