@@ -64,7 +64,7 @@ def deal(stage: Stage, cells: list[Cell], count: int, may_leave_open: bool) -> i
             _, second, third, *_ = sorted(merits)
             wanted = second if second == third else wanted
         tied = [cell for (cell, _), merit in zip(options, merits, strict=True) if merit == wanted]
-        # Among many cells, such as one to a node, ranking them all again for each pod would take the square of the time.
+        # With a cell for each node, ranking them all again for each pod would take the square of the time.
         for cell in tied if len(tied) > _MANY_CELLS else tied[:1]:
             if count and _merit(level, cell) == wanted and (room := _room(stage, cell, floors)) > 0:
                 if len(options) > 1:

@@ -32,7 +32,7 @@ class Pod(Record, frozen=True):
     unready: bool = False  # Its kubelet says so.
     deletion_cost: int = 0
     queued: bool = False  # Would be `waiting`, but kube-scheduler has not tried it yet.
-    preempts: bool = False  # Unbound, and of a priority that can take the room of ordinary pods.
+    priority: int = 0
 
 
 class DaemonSet(Record, frozen=True):

@@ -112,10 +112,5 @@ class Rules(Record, frozen=True, cache_hash=True):
     host_ports: tuple[HostPort, ...] = ()
     unsupported: str = ""  # Why we cannot plan for this pod, such as its resource claims.
 
-    @property
-    def has_preferences(self) -> bool:
-        terms = (*self.affinities, *self.anti_affinities)
-        return bool(self.node_preferences) or any(e.weight for e in terms) or not all(e.required for e in self.spreads)
-
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.covers(taint) for toleration in self.tolerations)

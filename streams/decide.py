@@ -8,6 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ..planner.gangs import hold
+from ..planner.shortage import shut_out
 from ..planner.solve import solve
 from ..schemas import events
 from ..schemas.cluster import Claim, Node, Pod
@@ -15,6 +16,7 @@ from ..schemas.events import Cut, Decision
 from ..schemas.plan import Plan
 from .backoff import workload_name
 from .disruption import round as moves
+from .disruption.moves import kin_of
 from .disruption.successors import inherit
 from .drafts import Draft, order, split
 from .requests.agenda import agenda_of
@@ -33,12 +35,7 @@ def decide_in_time(state: State, cut: Cut, timebox_seconds: float) -> tuple[Cut,
         partial(events.ClaimFailed, claim=target.name, node_pool=target.pool, reason=why, message=text, sold_out=gone)
         for target, why, text, gone in state.settle(cut)
     ]
-    pods, free, delayed = state.seen.all(Pod), [], defaultdict(list)
-    for key in sorted(state.pending):
-        if state.ledger.strikes and state.delay_of(workload := workload_name(pods[key]), cut.at):
-            delayed[workload].append(key)
-        else:
-            free.append(pods[key])
+    free, delayed = due_pods(state, cut)
     inherited = inherit(state, free)
     for (move, name), keys in inherited.items():
         drafts += _placed(state, name, keys, move)
@@ -46,7 +43,7 @@ def decide_in_time(state: State, cut: Cut, timebox_seconds: float) -> tuple[Cut,
     free = [pod for pod in free if pod.key not in heirs]
     plan = Plan()
     if free:
-        plan = solve(state.cluster(), free, cut.policy, cut.unavailable, seed=f"{cut.epoch}-{cut.number}-{cut.at}")
+        plan = _plan(state, free, cut)
         drafts += _drafts_of(plan, state, cut)
     for workload, keys in delayed.items():
         strikes = state.ledger.strikes[workload]
@@ -73,6 +70,41 @@ def decide_in_time(state: State, cut: Cut, timebox_seconds: float) -> tuple[Cut,
         drafts = [partial(each, deadline=0) if each.func is events.ClaimOrdered else each for each in drafts]
     prefix = f"{cut.epoch}-{cut.number}"
     return cut, [draft(id=f"{prefix}-{index}", window=cut.number, at=cut.at) for index, draft in enumerate(drafts)]
+
+
+def due_pods(state: State, cut: Cut) -> tuple[list[Pod], dict[str, list[str]]]:
+    """Of a settled window: the pods to plan, and by workload those that are backing off."""
+    pods, free, delayed = state.seen.all(Pod), [], defaultdict(list)
+    for key in sorted(state.pending):
+        if not (state.ledger.strikes and state.delay_of(workload := workload_name(pods[key]), cut.at)):
+            free.append(pods[key])
+        elif pods[key].waiting:
+            delayed[workload].append(key)
+    if all(pod.waiting for pod in free):
+        return free, delayed
+    # A queued pod must be sure of its refusal: kube-scheduler knows ways to bind it that the planner would not choose.
+    refused = {kin_of(pods[key]) for key in state.unbound if pods[key].waiting}
+    doubtful = {pod.key: pod for pod in free if kin_of(pod) not in refused}
+    filling = {name for name, target in state.ledger.targets.items() if target.order and target.pods}
+    for pod in shut_out(state.cluster(), [*doubtful.values()], cut.policy, filling) if doubtful else ():
+        del doubtful[pod.key]
+    return [pod for pod in free if pod.key not in doubtful], delayed
+
+
+def _plan(state: State, pods: Sequence[Pod], cut: Cut) -> Plan:
+    """Where there is not enough for all, refused pods come before queued ones."""
+    refused = {pod.key: pod for pod in pods if pod.waiting}
+
+    def plan_for(chosen: Sequence[Pod]) -> Plan:
+        return solve(state.cluster(), chosen, cut.policy, cut.unavailable, seed=f"{cut.epoch}-{cut.number}-{cut.at}")
+
+    def left_out(plan: Plan) -> int:
+        return sum(key in refused for each in plan.unschedulable for key in each.pods)
+
+    joint = plan_for(pods)
+    if len(refused) == len(pods) or not left_out(joint):
+        return joint
+    return min(joint, plan_for([*refused.values()]), key=left_out)
 
 
 def _placed(state: State, name: str, pods: Sequence[str], move: str = "") -> Iterator[Draft]:

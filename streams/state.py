@@ -5,7 +5,7 @@ one topic with another happens at a cut. So the state at a cut is the same howev
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ..schemas.catalog import Catalog, Offering
 from ..schemas.cluster import Buffer, Claim, ClusterObject, NodeClass, Pod, PodBudget, Pool, Request, Template
 from ..schemas.events import ClaimOrdered, Cut, Decision, Offsets, PodsDelayed, PodsPlaced, PodsUnschedulable, Release
 from . import topics
-from .backlog import Backlog
+from .backlog import Backlog, BacklogLedger
 from .backoff import Strikes, struck, workload_name
 from .codecs import Change
 from .disruption.agenda import MoveAgenda, move_agenda
@@ -48,7 +48,7 @@ class Ledger(msgspec.Struct, rename="camel"):
     stirred: Stirred = msgspec.field(default_factory=Stirred)
     strikes: dict[str, Strikes] = {}
     releases: list[Release] = []
-    queued_at: dict[str, int] = {}  # The backlog's pods that no window has planned.
+    backlog: BacklogLedger = msgspec.field(default_factory=BacklogLedger)
     requests: RequestLedger = msgspec.field(default_factory=RequestLedger)
     moves: MoveLedger = msgspec.field(default_factory=MoveLedger)
 
@@ -59,7 +59,7 @@ class Review(NamedTuple):
     failures: list[Failure]
     lapses: list[Lapse]
     woken: list[Parked]
-    overdue: list[str]  # Of the backlog.
+    backlog: bool
     agenda: Agenda
     moves: MoveAgenda
 
@@ -67,12 +67,12 @@ class Review(NamedTuple):
 class State:
     def __init__(self, ledger: Ledger, objects: Iterable[ClusterObject] = (), catalog: Catalog | None = None) -> None:
         self.ledger, self.catalog, self.seen = ledger, catalog, Seen()
-        self.pending: set[str] = set()  # Waiting, and neither promised nor parked. In a window, the overdue too.
+        self.pending: set[str] = set()  # Waiting, and neither promised nor parked. In a window, queued pods too.
         self.arrivals = 0  # Rises whenever a record brings a pod that a window should wait for more of.
         self._promised = {key: target for target in ledger.targets.values() for key in target.pods}
         self._parked = {key: group for group in ledger.parked for key in group.pods}
         self._released = {claim: release for release in ledger.releases for claim in release.claims}
-        self._backlog = Backlog(ledger.queued_at, self.seen)
+        self._backlog = Backlog(ledger.backlog, self.seen)
         self.bookings = Bookings(ledger.requests, self.seen, self._claim)
         self._cluster = Cluster()
         self._stale: dict[type[ClusterObject], set[str]] = defaultdict(set)
@@ -123,8 +123,8 @@ class State:
 
     def review(self, cut: Cut) -> Review:
         """Changes nothing, so it also serves to ask whether a window is worth opening."""
-        ledger, review = self.ledger, Review([], [], [], [], agenda_of(self.bookings, cut), self.move_agenda(cut))
-        review.overdue.extend(self._backlog.due(chain(self.pending, self._promised), cut.at))
+        ledger, backlog = self.ledger, self._backlog.is_due(self.unbound, cut.at)
+        review = Review([], [], [], backlog, agenda_of(self.bookings, cut), self.move_agenda(cut))
         for name, target in ledger.targets.items():
             if failure := failure_of(target, self.seen, self._released.get(name), cut.at):
                 review.failures.append(failure)
@@ -171,10 +171,8 @@ class State:
             self._free(pod.key)
         for key in [key for group in review.woken for key in group.pods]:
             self._free(key)
-        overdue = self._backlog.due(chain(self.pending, self._promised), cut.at)
-        self._backlog.take(overdue)
-        pods = self.seen.all(Pod)
-        self.pending.update(key for key in overdue if not self.delay_of(workload_name(pods[key]), cut.at))
+        queued = self._backlog.take(self.pending, is_due=self._backlog.is_due(self.unbound, cut.at))
+        self.pending.update(key for key in queued if key not in self._promised and key not in self._parked)
         ledger.window, ledger.at, ledger.last_cut, ledger.stirred = cut.number, cut.at, cut, Stirred()
         return [each for each in failures if each.target.is_claim and not each.target.ready_at]
 
@@ -187,7 +185,9 @@ class State:
                 self._promise(self._target(each), each.pods)
             elif isinstance(each, PodsUnschedulable):
                 self._park(each)
-        self.pending = {key for key in self.pending if self.seen.all(Pod)[key].waiting}
+        unplanned = {key for key in self.pending if not self.seen.all(Pod)[key].waiting}
+        self.pending -= unplanned
+        self._backlog.pass_over(unplanned)
         claims, freed = self.bookings.record(decisions, self.ledger.at)
         self._stale[Claim].update(claims)
         self.ledger.stirred.everything |= freed
@@ -225,9 +225,8 @@ class State:
         self.moves.note_pod(old, new, at, target is not None)
         is_foreseen = False
         if (old and old.queued) or (new and new.queued):
-            self._backlog.note(key, old, new, at)
-            is_foreseen = bool(new) and self._backlog.sets_the_pace(new, at)
-            self.arrivals += is_foreseen and new.queued and not same
+            is_foreseen = self._backlog.note(key, old, new, at)
+            self.arrivals += bool(is_foreseen and new and new.queued)
         if target and same and new and not (new.node or new.terminating):
             return
         if self.ledger.parked:
@@ -277,6 +276,11 @@ class State:
             self.pending.add(key)
         else:
             self.pending.discard(key)
+
+    @property
+    def unbound(self) -> Iterator[str]:
+        """The pods that are pending or promised."""
+        return chain(self.pending, self._promised)
 
     @property
     def parked(self) -> Collection[str]:

@@ -14,8 +14,8 @@ from ...schemas.catalog_export import write_catalog
 from ...schemas.cluster import ClusterObject, NodeClass, Pod, Pool
 from ...schemas.events import Cut
 from ...schemas.plan import FEATURE_GATES, Policy
-from ...streams.backoff import workload_name
 from ...streams.codecs import KINDS
+from ...streams.decide import due_pods
 from ...streams.state import State
 from ..flags import Flag
 from ..policy import POLICY
@@ -36,11 +36,11 @@ def write_window(state: State, cut: Cut, folder: Path) -> str:
 
 def _objects(state: State, cut: Cut) -> Iterator[ClusterObject]:
     """A promised pod is bound to its node or claim. Unbound pods that the window did not plan are left out."""
-    cluster = state.cluster()
+    cluster, due = state.cluster(), {pod.key for pod in due_pods(state, cut)[0]}
     for kind in KINDS.values():
         for key, each in sorted(cluster.all(kind).items()):
             if isinstance(each, Pod) and not each.node:
-                if key in state.pending and not state.delay_of(workload_name(each), cut.at):
+                if key in due:
                     yield each
             elif not isinstance(each, Pool) or each.node_class in cluster.all(NodeClass):
                 yield each

@@ -104,7 +104,7 @@ def trim_pod(pod: Pod) -> cluster.Pod | None:
         deletion_cost=int(metadata.annotations.deletion_cost or 0) if metadata.annotations else 0,
         # The mark of a gate stays on after the gate has gone. Other schedulers may hold pods back on purpose.
         queued=verdict in (None, "SchedulingGated") and spec.scheduler_name == _KUBE_SCHEDULER,
-        preempts=is_ours and spec.priority > 0 and spec.preemption_policy != "Never",
+        priority=spec.priority,
     )
 
 

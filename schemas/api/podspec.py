@@ -144,7 +144,6 @@ class PodSpec(Api):
     node_name: str = ""
     scheduler_name: str = ""
     priority: int = 0
-    preemption_policy: str = ""
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[PodToleration, ...] = ()

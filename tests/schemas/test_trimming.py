@@ -87,11 +87,6 @@ def test_which_pods_are_in_the_queue_of_kube_scheduler(fields, queued):
     assert trim(pod(**{"schedulerName": "default-scheduler"} | fields)).queued == queued
 
 
-def test_which_pods_may_preempt():
-    specs = ({"priority": 1}, {"priority": 0}, {"priority": 1, "preemptionPolicy": "Never"})
-    assert [trim(pod(**each)).preempts for each in specs] == [True, False, False]
-
-
 def test_a_finished_pod_is_absent():
     assert [trim(pod(status={"phase": phase})) for phase in ("Succeeded", "Failed")] == [None, None]
 

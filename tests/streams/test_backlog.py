@@ -6,16 +6,26 @@ from support.folding import PROMISE_MS, Story, ordered, queued, waiting
 
 from headrace.schemas import names
 from headrace.schemas.catalog import Offering
-from headrace.schemas.cluster import Node
+from headrace.schemas.cluster import Node, Pool
 from headrace.schemas.events import Release
-from headrace.schemas.rules import NodePreference, PodSelector, PodTerm, Requirement, Rules, Spread
+from headrace.schemas.rules import NodePreference, PodSelector, PodTerm, Requirement, Rules, Spread, Taint
 
 EVERYONE = PodSelector((), ("default",))
-PREFERENCES = [
-    Rules(node_preferences=(NodePreference(1, (Requirement(names.ZONE, "In", ("us-east-1a",)),)),)),
+# The planner would launch for these, where kube-scheduler makes do with the nodes that there are.
+FUSSY = [
+    Rules(node_preferences=(NodePreference(1, (Requirement(names.ZONE, "In", ("us-east-1b",)),)),)),
     Rules(anti_affinities=(PodTerm(names.HOSTNAME, EVERYONE, weight=1),)),
-    Rules(spreads=(Spread(names.ZONE, EVERYONE, required=False),)),
+    Rules(spreads=(Spread(names.ZONE, EVERYONE),)),
+    Rules(spreads=(Spread(names.HOSTNAME, EVERYONE),)),
 ]
+
+
+def node(cpu, *taints):
+    return Node("n", ((names.HOSTNAME, "n"), (names.ZONE, "us-east-1a")), (("cpu", cpu), ("pods", 20)), taints=taints)
+
+
+def placed(decisions):
+    return [key for each in decisions if each.type == "pods.placed" for key in each.pods]
 
 
 def planned(decisions):
@@ -61,21 +71,46 @@ def test_a_queue_opens_a_window_while_a_refused_pod_awaits_its_node():
     assert planned(story.window()) == ["later"]
 
 
-def test_queued_pods_get_the_room_that_there_is():
-    story = behind(queued("small", 100))
-    story.put(Node("n", ((names.HOSTNAME, "n"),), (("cpu", 500), ("pods", 10))))
-    assert planned(story.window()) == ["first"]
-
-
-@pytest.mark.parametrize("fields", [{"preempts": True}, *({"rules": each} for each in PREFERENCES)])
-def test_one_that_may_preempt_or_give_up_a_preference_needs_a_refused_sibling(fields):
-    story = behind(queued("api-1", workload="api", **fields))
-    assert planned(story.window()) == ["first"]
-    assert not story.is_due()
-    story.put(waiting("api-0", workload="api", **fields))
+@pytest.mark.parametrize(
+    ("rules", "taints"), [*((each, ()) for each in FUSSY), (Rules(), (Taint("old", "PreferNoSchedule"),))]
+)
+def test_pods_that_a_node_has_room_for_are_planned_only_with_a_refused_sibling(rules, taints):
+    story = behind(*(queued(f"api-{n}", 100, "api", rules) for n in range(6)))
+    story.put(node(900, *taints))
     decisions = story.window()
-    placed = [key for each in decisions if each.type == "pods.placed" for key in each.pods]
-    assert len(placed + planned(decisions)) == 2
+    assert planned(decisions) + placed(decisions) == ["first"]
+    assert not story.is_due()
+    story.put(waiting("api-0", 100, "api", rules))
+    decisions = story.window()
+    assert len(planned(decisions) + placed(decisions)) == 6
+
+
+def test_room_behind_a_taint_is_no_room():
+    story = behind(queued("small", 100, "api"))
+    story.put(node(900, Taint("system", "NoSchedule")))
+    assert planned(story.window()) == ["first", "small"]
+
+
+@pytest.mark.parametrize(("tenant", "priority", "is_planned"), [(0, 1, False), (-1, 0, False), (5, 5, True)])
+def test_a_pod_that_could_preempt_is_left_to_do_so(tenant, priority, is_planned):
+    story = behind(queued("api-0", 500, "api", priority=priority))
+    story.put(node(900), replace(waiting("tenant", 900, "db", priority=tenant), node="n", waiting=False))
+    assert ("api-0" in planned(story.window())) == is_planned
+
+
+def test_refused_pods_come_first_under_a_limit():
+    story = behind(*(queued(f"batch-{n}", 1700, "batch") for n in range(8)))
+    story.put(Pool("general", "default", limits=(("cpu", 4000),)))
+    assert "first" in planned(story.window())
+
+
+def test_a_promised_pod_that_is_queued_again_gets_no_second_node():
+    pod = queued("again", 3000, "api")
+    story = behind(pod)
+    story.window()
+    story.put(replace(pod, queued=False), pod)
+    story.at += 1000
+    assert story.window() == []
 
 
 def test_a_hopeless_one_is_reported_only_once_kube_scheduler_agrees():
@@ -105,16 +140,15 @@ def test_a_pod_that_was_never_tried_earns_no_strike_and_no_second_node():
     assert not (story.state.ledger.strikes or story.state.ledger.targets or story.is_due())
 
 
-def test_behind_a_slow_kube_scheduler_a_pod_arrives_when_it_is_queued():
+def test_behind_late_refusals_a_pod_arrives_when_it_is_queued():
     story = Story()
-    pods = [queued("a"), queued("b"), queued("picky", rules=PREFERENCES[0])]
-    story.put(*pods)
+    story.put(queued("a"), queued("b"), queued("bound"))
     story.at += 1000
+    story.bind("default/bound", "n")
+    story.put(queued("passing"))
     story.put(waiting("a"), waiting("b"))
     assert story.state.arrivals == 0
     story.put(queued("c"))
     assert story.state.arrivals == 1
-    story.put(replace(pods[2], queued=False, waiting=True))
-    assert story.state.arrivals == 2
     story.put(waiting("c"))  # It has caught up.
-    assert story.state.arrivals == 3
+    assert story.state.arrivals == 2

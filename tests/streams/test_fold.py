@@ -55,6 +55,9 @@ def happen(story, claims, rng):
             story.put(Pool("general", "default", limits=rng.choice([(), (("cpu", 8000),)])))
         case 10:
             story.write(Message(rng.choice(topics.INPUTS), "Pod/default/web-0", rng.randbytes(9)))
+        case 11 if pods and rng.random() < 0.3:
+            pod = story.state.seen.all(Pod)[rng.choice(pods)]
+            story.put(replace(pod, waiting=False, queued=not (pod.queued or pod.node)))
         case 11 if untried := [story.state.seen.all(Pod)[key] for key in pods if story.state.seen.all(Pod)[key].queued]:
             story.put(replace(rng.choice(untried), waiting=True, queued=False))
 
