@@ -27,7 +27,7 @@ class Conditions(Agent[Consumed]):
         self._runtime, self._api = runtime, runtime.api.lane(16)
 
     def batches(self) -> AsyncGenerator[Consumed, None]:
-        return consume(self._runtime.log, topics.DECISIONS, "conditions")
+        return consume(self._runtime.log, topics.DECISIONS, "conditions", is_urgent=False)
 
     async def handle(self, batch: Consumed) -> None:
         """Claims go first, so that a request that says it was rolled back has been."""

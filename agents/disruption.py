@@ -43,7 +43,7 @@ class Disruption(Agent[Consumed]):
         self._runtime, self._api = runtime, runtime.api.lane(16)
 
     def batches(self) -> AsyncGenerator[Consumed, None]:
-        return consume(self._runtime.log, topics.DECISIONS, "disruption")
+        return consume(self._runtime.log, topics.DECISIONS, "disruption", is_urgent=False)
 
     async def handle(self, batch: Consumed) -> None:
         by_move: dict[str, list[DisruptionDecision]] = defaultdict(list)

@@ -23,7 +23,7 @@ class PodEvents(Agent[Consumed]):
         self._said: TTLCache[tuple[str, str], bool] = TTLCache(50_000, _MUTE_SECONDS)
 
     def batches(self) -> AsyncGenerator[Consumed, None]:
-        return consume(self._runtime.log, topics.DECISIONS, "events")
+        return consume(self._runtime.log, topics.DECISIONS, "events", is_urgent=False)
 
     async def handle(self, batch: Consumed) -> None:
         for each in batch.records:

@@ -98,9 +98,9 @@ def lone_pods(cluster: Cluster, times: int) -> list[float]:
     ]
 
 
-def lone_pod() -> str:
+def lone_pod(times: int = 12) -> str:
     with running(*make.platform()) as cluster:
-        seconds = lone_pods(cluster, 12)
+        seconds = lone_pods(cluster, times)
     return f"median {statistics.median(seconds):.2f} s and worst {max(seconds):.2f} s of {len(seconds)}, to CreateFleet"
 
 
@@ -136,9 +136,13 @@ SCENARIOS = {
 }
 
 
-def main(scenarios: Annotated[list[str] | None, typer.Argument(help=", ".join(SCENARIOS))] = None) -> None:
-    for name in scenarios or SCENARIOS:
-        print(f"{name}: {SCENARIOS[name]()}", flush=True)
+def main(
+    scenarios: Annotated[list[str] | None, typer.Argument(help=", ".join(SCENARIOS))] = None,
+    lone: Annotated[int, typer.Option(help="How many lone pods to time.")] = 12,
+) -> None:
+    known = SCENARIOS | {"lone-pod": partial(lone_pod, lone)}
+    for name in scenarios or known:
+        print(f"{name}: {known[name]()}", flush=True)
 
 
 if __name__ == "__main__":

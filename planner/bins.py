@@ -30,10 +30,13 @@ def choose_bins(
     order = np.argsort(apparent, kind="stable")
     rows = rows[order]
     demand = (items.need * items.counts[:, None]).sum(axis=0)
+    room = np.empty((len(rows), len(columns)))
+    for place, column in enumerate(columns.tolist()):  # NumPy is slow across rows this short.
+        np.minimum(supply.room[:, column][rows], demand[place], out=room[:, place])
     bins = Bins(
-        np.minimum(supply.room.take(rows, axis=0).take(columns, axis=1), demand),
+        room,
         apparent[order],
-        supply.baseline_cpu[rows] - supply.overhead[rows, 0],
+        supply.baseline_cpu[rows] - supply.overhead[:, 0][rows],
         supply.burst_price[rows],
         allows.take(rows - first, axis=1),
         budgets.place.take(rows, axis=0),

@@ -71,9 +71,9 @@ class Survey:
                 found[reason].append(member)
         return found
 
-    def eligible(self) -> dict[str, list[Member]]:
+    def eligible(self, unprotected: dict[str, list[Member]] | None = None) -> dict[str, list[Member]]:
         """The same, without those of pools whose budget is spent."""
-        found = self.unprotected()
+        found = unprotected or self.unprotected()
         allowed = {reason: self.allowances(reason) for reason in found}
         return {why: [each for each in members if allowed[why][each.claim.pool]] for why, members in found.items()}
 

@@ -79,7 +79,7 @@ class _Widener:
             to_flags([supply.usable], self._machines.size)[0],
             supply.exotic,
             supply.burst_price > 0,
-            self._siblings(),
+            *self._siblings(),
         )
 
     def widen(self, patterns: Patterns) -> list[Choice]:
@@ -140,15 +140,13 @@ class _Widener:
         prepaid = np.where(supply.capacity_type[rows] == RESERVED, supply.price[rows], 0)
         return supply.bill[rows] - prepaid + supply.burst_price[rows] * np.maximum(cpu - supply.baseline_cpu[rows], 0)
 
-    def _siblings(self) -> Ints:
+    def _siblings(self) -> tuple[Ints, Ints]:
         supply, first = self._supply, len(self._machines.hosts)
         product = (supply.template * len(CAPACITY_TYPES) + supply.capacity_type) * (supply.type.max() + 1) + supply.type
         product[:first] = 0
-        grid = np.full((product.max() + 1, len(self._zones)), -1)
-        grid[product[first:], supply.zone[first:]] = np.arange(first, self._machines.size)
-        siblings: Ints = grid.take(product, axis=0)
-        if supply.reserved:
+        if supply.reserved:  # Each reservation stands alone.
             reserved = np.flatnonzero(supply.capacity_type == RESERVED)
-            siblings[reserved] = -1
-            siblings[reserved, supply.zone[reserved]] = reserved
-        return siblings
+            product[reserved] = product.max() + 1 + np.arange(len(reserved))
+        in_zone = np.full((product.max() + 1, len(self._zones)), -1)
+        in_zone.ravel()[product[first:] * len(self._zones) + supply.zone[first:]] = np.arange(first, len(product))
+        return product, in_zone

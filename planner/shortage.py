@@ -10,6 +10,7 @@ from ..schemas.base import Resources
 from ..schemas.cluster import Pod
 from ..schemas.plan import Policy
 from ..schemas.rules import Rules
+from .arrays import Floats
 from .cluster import Cluster
 from .hosts import find_hosts
 from .machines import Machines, node_terms
@@ -23,9 +24,9 @@ def shut_out(cluster: Cluster, pods: Sequence[Pod], policy: Policy, spoken_for: 
     machines = Machines(hosts, [])
 
     @cache
-    def free(resource: str) -> np.ndarray:
-        taken = cluster.occupancy.used.of(resource, (each.name for each in hosts))
-        return np.array([dict(each.allocatable).get(resource, 0) for each in hosts], float) - np.array(taken, float)
+    def free(resource: str) -> Floats:
+        taken = zip(hosts, cluster.occupancy.used.of(resource, (each.name for each in hosts)), strict=True)
+        return np.array([dict(each.allocatable).get(resource, 0) - amount for each, amount in taken], np.float64)
 
     @cache
     def fits(requests: Resources, rules: Rules) -> bool:

@@ -22,7 +22,7 @@ from faust.contrib.asgi import faust_app_running
 from ..schemas.base import InputError, OperationError
 from .errors import Fatal
 from .log import Log
-from .reader import reading
+from .reader import PATIENT_MS, PROMPT_MS, reading
 from .writer import Writer, dead_letters, writing
 
 T = TypeVar("T")
@@ -51,10 +51,10 @@ class Consumed(NamedTuple):
     writer: Writer
 
 
-async def consume(shared: Log, topic: str, group: str) -> AsyncGenerator[Consumed, None]:
+async def consume(shared: Log, topic: str, group: str, *, is_urgent: bool = True) -> AsyncGenerator[Consumed, None]:
     """The decoded records of a topic, committed for the group when the next batch is asked for."""
-    epoch = shared.epoch
-    async with reading(shared.bus, topic, group) as reader, writing(shared.bus) as writer:
+    epoch, wait = shared.epoch, PROMPT_MS if is_urgent else PATIENT_MS
+    async with reading(shared.bus, topic, group, fetch_wait_ms=wait) as reader, writing(shared.bus) as writer:
         while True:
             entries = await reader.poll(1)
             shared.require(epoch)

@@ -18,7 +18,8 @@ from .connection import client_options
 from .errors import calling, running
 from .store import Raw
 
-_FETCH_WAIT_MS = 100
+# A partition whose last batch was unread when a fetch began waits for that to end. A short wait costs idle CPU.
+PROMPT_MS, PATIENT_MS = 100, 500
 _BATCH_RECORDS = 20_000
 
 
@@ -155,7 +156,9 @@ class Reader:
 
 
 @asynccontextmanager
-async def reading(bus: Bus, topic: str = "", group: str = "", *, uncommitted: bool = False) -> AsyncIterator[Reader]:
+async def reading(
+    bus: Bus, topic: str = "", group: str = "", *, uncommitted: bool = False, fetch_wait_ms: int = PROMPT_MS // 2
+) -> AsyncIterator[Reader]:
     """With a `group`, share `topic` with its other members. Without, seek first; nothing is then written to Kafka.
 
     `uncommitted` is for asking where topics end, which for other readers lags a moment behind each commit.
@@ -168,7 +171,7 @@ async def reading(bus: Bus, topic: str = "", group: str = "", *, uncommitted: bo
         # Whoever builds state must hear of a gap. Effects can only go on with what is left.
         auto_offset_reset="earliest" if group else "none",
         isolation_level="read_uncommitted" if uncommitted else "read_committed",
-        fetch_max_wait_ms=_FETCH_WAIT_MS if group else _FETCH_WAIT_MS // 2,
+        fetch_max_wait_ms=fetch_wait_ms,
         session_timeout_ms=10_000,
         heartbeat_interval_ms=1000,
     )

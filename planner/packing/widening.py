@@ -21,7 +21,8 @@ class Offers(NamedTuple):
     for_sale: Bools
     exotic: Bools
     bursts: Bools
-    siblings: Ints  # By zone, the machine that differs only in being there, or -1.
+    product: Ints  # The same for machines that differ only in their zone.
+    in_zone: Ints  # By product, then zone: the machine, or -1.
 
 
 @kernel
@@ -58,7 +59,7 @@ def find_options(
         for zone in range(zones.shape[1]):
             offered, holds = False, True
             for index in range(count):
-                row = offers.siblings[options[ask, index], zone]
+                row = offers.in_zone[offers.product[options[ask, index]], zone]
                 if row >= 0:
                     offered |= offers.for_sale[row]
                     holds = allowed[row] and offers.price[row] <= ceiling and _within(load[ask], offers.room[row])
@@ -74,7 +75,7 @@ def lead_with_cheapest(offers: Offers, options: Ints, counts: Ints, zones: Bools
         best, place = options[claim, 0], 0
         for index in range(counts[claim]):
             for zone in range(zones.shape[1]):
-                row = offers.siblings[options[claim, index], zone]
+                row = offers.in_zone[offers.product[options[claim, index]], zone]
                 if row >= 0 and zones[claim, zone] and offers.for_sale[row] and offers.price[row] < offers.price[best]:
                     best, place = row, index
         cheapest[claim] = best
@@ -93,7 +94,7 @@ def _unwanted(offers: Offers, row: int, lead: int, ceiling: float) -> bool:
     # A cheaper burstable type was passed over for its CPU credits, and EC2 would pick it if it were listed.
     unwanted = (offers.exotic[row] and not offers.exotic[lead]) or (offers.bursts[row] and row < lead)
     if ceiling < np.inf:
-        for sibling in offers.siblings[row]:
+        for sibling in offers.in_zone[offers.product[row]]:
             unwanted |= sibling >= 0 and offers.price[sibling] > ceiling
     return bool(unwanted)
 

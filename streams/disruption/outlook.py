@@ -28,7 +28,7 @@ def prospects(state: State, cut: Cut) -> Outlook:
     survey = Survey(state.cluster(), cut.policy, cut.at, busy_nodes(state, cut), state.ledger.moves.stirred_at)
     free, spared, pools = survey.unprotected(), spared_claims(state, cut), sorted(state.seen.all(Pool))
     allowed = {reason: survey.allowances(reason) for reason in free}
-    chosen = (frozenset(e.claim.key for e in members if allowed[why][e.claim.pool]) for why, members in free.items())
+    chosen = (frozenset(e.claim.key for e in members) for members in survey.eligible(free).values())
     forced = (frozenset(e.claim.key for e in due) for due in (survey.unhealthy(), survey.expired(), survey.surplus()))
     return Outlook(
         candidates=(*chosen, *(each - spared for each in forced)),
