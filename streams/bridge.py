@@ -29,6 +29,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CRASH_LIMIT = 5
+_CLEAN_UP_SECONDS = 1
 _HEALTHY_SECONDS = 60  # Running this long forgives earlier failures.
 
 
@@ -141,10 +142,20 @@ async def _pump(agent: Agent[Any], channel: Any) -> None:
             delivery = _Delivery(agent, batch, asyncio.get_running_loop().create_future())
             try:
                 await channel.put(delivery)
-                await (await delivery.started)
+                handling = await delivery.started
+                await asyncio.wait([handling])  # Awaiting the task itself would let it swallow our cancellation.
+                handling.result()
             finally:  # A handler must never outlive its source or its lease.
                 if not delivery.started.cancel() and not delivery.started.cancelled():
-                    delivery.started.result().cancel()
+                    await _end(delivery.started.result())
+
+
+async def _end(task: "asyncio.Task[None]") -> None:
+    """Python 3.11's `wait_for`, which the Redis client uses, can lose a cancellation."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
+    if not task.cancelled():
+        task.exception()  # It has been raised already, or no longer matters.
 
 
 async def _supervise(name: str, make: Callable[[], Agent[Any]], channel: Any) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -37,3 +38,28 @@ async def test_an_agent_that_keeps_crashing_ends_the_process_without_a_commit():
     with pytest.raises(Fatal, match="flaky crashed 5 times"):
         await run_agents({"flaky": agent_that_fails([ValueError("bug")] * 9, story)})
     assert story == ["effect 0", "commit 0"]
+
+
+async def test_a_handler_that_swallows_its_cancellation_does_not_keep_the_process_alive():
+    started, story = asyncio.Event(), []
+
+    class Deaf(Agent):
+        async def batches(self):
+            while True:
+                yield
+                story.append("commit")
+
+        async def handle(self, _):
+            started.set()
+            with suppress(asyncio.CancelledError):  # As Python 3.11's wait_for may, in the Redis client.
+                await asyncio.Event().wait()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                story.append("ended")
+
+    running = asyncio.create_task(run_agents({"deaf": Deaf}))
+    await started.wait()
+    running.cancel()
+    await asyncio.wait([running], timeout=20)
+    assert (running.cancelled(), story) == (True, ["ended"])
