@@ -1,5 +1,6 @@
 """From the bytes of one file to the Kubernetes objects in it, still as JSON."""
 
+import json
 from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -52,6 +53,20 @@ def decode(raw: msgspec.Raw, shape: Any = Any) -> Any:
         raise decoding_error(error) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"broken JSON: {error}") from None
+
+
+def repeated_keys(raw: msgspec.Raw) -> list[str]:
+    """Those that one JSON object gives different values. msgspec keeps the last in silence."""
+    found = []
+
+    def note(members: list[tuple[str, Any]]) -> dict[str, Any]:
+        last = dict(members)
+        if len(last) < len(members):
+            found.extend([key for key, value in members if value != last[key]])
+        return last
+
+    json.loads(bytes(raw), object_pairs_hook=note)
+    return found
 
 
 def _unpacked(place: str, raw: msgspec.Raw, parent: _Envelope | None = None) -> Iterator[Document]:

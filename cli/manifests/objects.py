@@ -13,7 +13,7 @@ from ...schemas.api.kinds import KINDS
 from ...schemas.api.meta import Api, FieldError, decoding_error
 from ...schemas.base import InputError
 from ..progress import working
-from .documents import Document, decode, documents_in
+from .documents import Document, decode, documents_in, repeated_keys
 from .fields import Review, resembled
 
 T = TypeVar("T")
@@ -147,6 +147,8 @@ def _reviewed(raw: msgspec.Raw, readable: _Readable, stored: bool, warn: Warn) -
         raise review.errors[0]
     for each in (*review.errors, *review.warnings):
         warn(str(each))
+    for key in repeated_keys(raw):
+        warn(f"{key} is given twice, and only the last counts")
     return _converted(review, readable.struct)
 
 

@@ -105,6 +105,14 @@ def test_a_slip_with_one_meaning_is_read_and_mentioned(proper, slip, warning, lo
     assert [warning in each for each in warnings] == [True]
 
 
+@pytest.mark.parametrize(("first", "warned"), [(9, 1), (2, 0)])
+def test_a_json_key_given_two_values_is_mentioned(first, warned, load_text):
+    text, warnings = json.dumps(OBJECTS), []
+    repeated = text.replace('"replicas": 2', f'"replicas": {first}, "replicas": 2')
+    assert load_text(repeated, warnings.append) == load(OBJECTS)
+    assert ["replicas is given twice" in each for each in warnings] == [True] * warned
+
+
 def test_a_catalogue_may_be_saved_as_powershell_does(tmp_path):
     text = json.dumps(small_catalog())
     (tmp_path / "catalog.json").write_text(text, encoding="utf-16")
