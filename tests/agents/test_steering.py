@@ -3,6 +3,7 @@
 import signal
 import socket
 
+import psutil
 import pytest
 from support import manifests
 from support.waiting import wait_until
@@ -19,6 +20,12 @@ def spread(app):
     return {"topologySpreadConstraints": [{**rule, "labelSelector": {"matchLabels": {"app": app}}}]}
 
 
+def expect_as_planned(cluster, pods):
+    nodes = {each["metadata"]["name"]: each["status"]["nodeName"] for each in cluster.get("nodeclaims")}
+    planned = {pod: nodes[each.claim.name] for each in cluster.decisions("claim.ordered") for pod in each.claim.pods}
+    assert {f"default/{each['metadata']['name']}": each["spec"]["nodeName"] for each in pods} == planned
+
+
 def test_a_tight_plan_comes_true_beside_a_daemon_that_does_not_tolerate_the_taint(cluster):
     cluster.add_pool(("c6a.large",))
     cluster.apply(manifests.workload("DaemonSet", "agent"))
@@ -29,11 +36,28 @@ def test_a_tight_plan_comes_true_beside_a_daemon_that_does_not_tolerate_the_tain
     cluster.expect_running("agent", 6)
     cluster.expect_all_open()
 
-    nodes = {each["metadata"]["name"]: each["status"]["nodeName"] for each in cluster.get("nodeclaims")}
-    planned = {pod: nodes[each.claim.name] for each in cluster.decisions("claim.ordered") for pod in each.claim.pods}
-    assert {f"default/{each['metadata']['name']}": each["spec"]["nodeName"] for each in pods} == planned
+    expect_as_planned(cluster, pods)
     assert [worker.log().count(f"gate {each}") >= 6 for each in ("DAEMONS", "PLANNED", "OPEN")] == [True] * 3
     assert cluster.aws.calls()["CreateFleet"] < 6
+
+
+def test_pods_that_kube_scheduler_has_not_tried_get_nodes_and_bind_there(cluster):
+    services = psutil.Process(cluster.sandbox.process.pid).children(recursive=True)
+    [kube_scheduler] = [each for each in services if each.is_running() and each.name() == "kube-scheduler"]
+    cluster.add_pool(("c6a.large",))
+    cluster.apply(deployment("first", 1, "1500m"))
+    wait_until(lambda: "Unschedulable" in cluster.sandbox.kubectl("get", "pods", "-o", "json"))
+    kube_scheduler.suspend()
+    try:
+        cluster.apply(deployment("queued", 3, "1500m", **spread("queued")))
+        cluster.run(HEADRACE_STEERING_TIMEOUT=NEVER)
+        wait_until(lambda: len(cluster.get("nodes", "-l", names.INITIALIZED)) == 4, "a node for every pod")
+        assert [each["status"].get("conditions") for each in cluster.get("pods", "-l", "app=queued")] == [None] * 3
+    finally:
+        kube_scheduler.resume()
+    expect_as_planned(cluster, cluster.expect_running("first", 1) + cluster.expect_running("queued", 3))
+    cluster.expect_all_open()
+    cluster.expect_verified()
 
 
 def test_gpu_pods_do_not_wait_for_a_device_plugin_that_the_taint_keeps_out(cluster):
