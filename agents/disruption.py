@@ -8,7 +8,7 @@ import msgspec
 
 from ..kube.errors import NotFound
 from ..kube.resources import NODE_CLAIMS, NODES, PODS, Json
-from ..planner.protection import Protection, is_movable
+from ..planner.protection import Protection, anchor, is_movable
 from ..schemas import disruption as reasons
 from ..schemas import names
 from ..schemas.api.disruption import PodDisruptionBudget, trim_pod_budget
@@ -20,7 +20,7 @@ from ..schemas.api.pod import Pod, trim_pod
 from ..schemas.api.times import timestamp_of
 from ..schemas.base import InputError
 from ..schemas.events import DisruptionBegun, DisruptionDecision, DisruptionEnded, DisruptionPlanned
-from ..schemas.names import DO_NOT_DISRUPT
+from ..schemas.names import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from ..schemas.settings import Brake
 from ..streams import topics
 from ..streams.bridge import Agent, Consumed, consume, together
@@ -145,9 +145,9 @@ class Disruption(Agent[Consumed]):
             return f"a pod on {node.metadata.name} cannot be read: {error}"
         if stray := next((pod for pod in pods if is_movable(pod) and pod.key not in placed), None):
             return f"pod {stray.key} has no place to go"
-        return (
-            "" if begun.reason == reasons.DRIFTED and claim.spec.termination_grace_period else protection.obstacle(pods)
-        )
+        if begun.reason == reasons.DRIFTED:
+            return "" if claim.spec.termination_grace_period else protection.obstacle(pods)
+        return anchor(node.metadata.annotations.get(SCALE_DOWN_DISABLED) == "true", pods) or protection.obstacle(pods)
 
     async def _delete(self, name: str, begun: DisruptionBegun) -> None:
         if claim := await self._api.find(NODE_CLAIMS, name, NodeClaim):

@@ -10,7 +10,7 @@ from ..schemas.disruption import DRIFTED, EMPTY, FOREVER, UNDERUTILIZED
 from ..schemas.plan import Policy
 from .allowances import most_disrupted
 from .cluster import Cluster
-from .protection import Protection, is_movable
+from .protection import Protection, anchor, is_movable
 
 _MINUTE_MS = 60_000
 _REPAIR_AFTER_MS = {"AcceleratedHardwareReady": 10 * _MINUTE_MS}
@@ -152,7 +152,11 @@ class Survey:
         return [each for each in self.members.values() if not each.deleting]
 
     def _is_protected(self, member: Member) -> bool:
-        return bool(member.node.protected or self.protection.obstacle(self._pods[member.node.key]))
+        node = member.node
+        return bool(node.protected or self.protection.obstacle(self._pods[node.key]) or self._anchor(member))
+
+    def _anchor(self, member: Member) -> str:
+        return anchor(member.node.anchored, self._pods[member.node.key])
 
     def _why_not_consolidated(self, member: Member, pool: Pool, reason: str) -> str:
         rules = pool.disruption
@@ -166,6 +170,8 @@ class Survey:
             return f"it is not empty, and pool {pool.key} has consolidationPolicy: WhenEmpty"
         if reason == UNDERUTILIZED and member.claim.adopted and not rules.repack_adopted:
             return f"headrace did not launch it, and pool {pool.key} lacks {names.REPACK_ANNOTATION}=true"
+        if why := self._anchor(member):
+            return why
         if self._calm_ms(member) < (wait := max(rules.after_ms, 1000 * self.policy.calm_seconds)):
             return f"it joined, or a pod came or went, less than {wait / 1000:,.0f} s ago"
         return ""

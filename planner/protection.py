@@ -20,6 +20,14 @@ def is_movable(pod: Pod) -> bool:
     return not is_resident(pod) and (not pod.terminating or pod.workload.startswith("StatefulSet/"))
 
 
+def anchor(is_node_anchored: bool, pods: Iterable[Pod]) -> str:
+    """Why Cluster Autoscaler's annotations keep a node from being consolidated. Like it, this ignores daemons."""
+    if is_node_anchored:
+        return f"it has {names.SCALE_DOWN_DISABLED}"
+    held = [pod.key for pod in pods if pod.anchored and not (pod.terminating or is_resident(pod))]
+    return f"pod {min(held)} is not safe to evict, by its annotation {names.SAFE_TO_EVICT}" if held else ""
+
+
 def _holds(budget: PodBudget, pod: Pod) -> bool:
     return not (budget.yields_unready and pod.unready)
 

@@ -33,6 +33,7 @@ class Pod(Record, frozen=True):
     deletion_cost: int = 0
     queued: bool = False  # Would be `waiting`, but kube-scheduler has not tried it yet.
     priority: int = 0
+    anchored: bool = False  # Not safe to evict, by Cluster Autoscaler's annotation.
 
 
 class DaemonSet(Record, frozen=True):
@@ -54,6 +55,7 @@ class Node(Record, frozen=True):
     protected: bool = False  # By do-not-disrupt.
     move: str = ""  # The move whose mark it has.
     ailments: tuple[tuple[str, int], ...] = ()  # The conditions that call for repair, and since when.
+    anchored: bool = False  # By Cluster Autoscaler's scale-down-disabled.
 
 
 class Claim(Record, frozen=True):

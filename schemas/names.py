@@ -61,6 +61,9 @@ FINDINGS_ANNOTATION = "headrace.dev/findings"
 TERMINATION_FINALIZER = "karpenter.sh/termination"
 DISRUPTED_TAINT = "karpenter.sh/disrupted"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+# Cluster Autoscaler's, on a pod and on a Node. They stop consolidation only.
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # On a NodeClaim: why headrace is removing it, and when its pods must be gone.
 REASON_ANNOTATION = "headrace.dev/disruption-reason"
 DEADLINE_ANNOTATION = "karpenter.sh/nodeclaim-termination-timestamp"

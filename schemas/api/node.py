@@ -4,7 +4,7 @@ from msgspec import field
 
 from .. import cluster
 from ..base import pairs, resources
-from ..names import DO_NOT_DISRUPT, MOVE_ANNOTATION, STEERING_CORDON_ANNOTATION, STEERING_TAINT
+from ..names import DO_NOT_DISRUPT, MOVE_ANNOTATION, SCALE_DOWN_DISABLED, STEERING_CORDON_ANNOTATION, STEERING_TAINT
 from ..quantity import Quantity
 from ..rules import Effect, Taint
 from .meta import Api, BriefCondition, Metadata, amounts, is_true, node_labels
@@ -21,6 +21,7 @@ _HEALTH = (
 class NodeAnnotations(Api):
     steering_cordon: str | None = field(default=None, name=STEERING_CORDON_ANNOTATION)
     do_not_disrupt: str = field(default="", name=DO_NOT_DISRUPT)
+    scale_down_disabled: str = field(default="", name=SCALE_DOWN_DISABLED)
     move: str = field(default="", name=MOVE_ANNOTATION)
 
 
@@ -80,6 +81,7 @@ def trim_node(node: Node) -> cluster.Node:
                 and (since := milliseconds(moment(each.last_transition_time)))
             }
         ),
+        anchored=metadata.annotations.scale_down_disabled == "true",
     )
 
 

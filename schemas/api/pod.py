@@ -105,6 +105,7 @@ def trim_pod(pod: Pod) -> cluster.Pod | None:
         # The mark of a gate stays on after the gate has gone. Other schedulers may hold pods back on purpose.
         queued=verdict in (None, "SchedulingGated") and spec.scheduler_name == _KUBE_SCHEDULER,
         priority=spec.priority,
+        anchored=metadata.annotations.safe_to_evict in ("false", "on-completion") if metadata.annotations else False,
     )
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from ..names import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from ..quantity import Quantity
 from ..rules import Effect
 from .meta import Api, BriefCondition, Metadata
@@ -175,7 +176,8 @@ class PodStatus(Api):
 
 
 class PodAnnotations(Api):
-    do_not_disrupt: str = field(default="", name="karpenter.sh/do-not-disrupt")
+    do_not_disrupt: str = field(default="", name=DO_NOT_DISRUPT)
+    safe_to_evict: str = field(default="", name=SAFE_TO_EVICT)
     deletion_cost: _Integer = field(default="", name="controller.kubernetes.io/pod-deletion-cost")
     request: str = field(default="", name="autoscaling.x-k8s.io/consume-provisioning-request")
     older_request: str = field(default="", name="cluster-autoscaler.kubernetes.io/consume-provisioning-request")

@@ -50,6 +50,8 @@ def test_a_node_is_kept_while_protected_then_repacked_replaced_for_drift_and_rem
     [node] = {each["spec"]["nodeName"] for each in cluster.expect_running("web", 2)}
     cluster.apply(pool(*types))
     wait_until(lambda: "default/keeper has" in cluster.command("explain", f"node/{node}").stdout, "the reason")
+    kubectl("annotate", "pod/keeper", f"{names.DO_NOT_DISRUPT}-", f"{names.SAFE_TO_EVICT}=false")
+    wait_until(lambda: "keeper is not safe" in cluster.command("explain", f"node/{node}").stdout, "the other reason")
     assert not cluster.decisions("disruption.planned")
 
     kubectl("delete", "pod/keeper")

@@ -4,11 +4,13 @@ from datetime import datetime
 
 import pytest
 from msgspec.structs import replace
+from support import manifests
 from support.records import cluster, node, one_of, pods
 
 from headrace.planner.allowances import most_disrupted
 from headrace.planner.eligibility import Survey
-from headrace.planner.protection import Protection
+from headrace.planner.protection import Protection, anchor
+from headrace.schemas import names
 from headrace.schemas.cluster import Claim, PodBudget
 from headrace.schemas.disruption import FOREVER, DisruptionRules, NodeBudget
 from headrace.schemas.plan import Policy
@@ -48,6 +50,27 @@ def test_what_forbids_an_eviction():
     assert not Protection([spent], 0).obstacle(pods("db") + pods("web", tolerations=(Toleration(operator="Exists"),)))
     timed = [replace(web[0], protected_until=5)]
     assert [bool(Protection([], at).obstacle(timed)) for at in (4, 5)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("value", "metadata", "is_kept"),
+    [
+        ("false", {}, True),
+        ("on-completion", manifests.owned_by("Job", "train"), True),
+        ("true", {}, False),
+        ("false", manifests.owned_by("DaemonSet", "agent"), False),
+        ("false", {"deletionTimestamp": "2026-03-02T12:00:00Z"}, False),
+    ],
+)
+def test_which_pods_are_not_safe_to_evict(value, metadata, is_kept):
+    pod = manifests.trim(manifests.pod(metadata=metadata | {"annotations": {names.SAFE_TO_EVICT: value}}))
+    assert ("default/web is not safe to evict" in anchor(False, [pod])) == is_kept
+
+
+@pytest.mark.parametrize("value", ["true", "false"])
+def test_a_node_may_disable_its_scale_down(value):
+    written = manifests.manifest("v1", "Node", "n", {"annotations": {names.SCALE_DOWN_DISABLED: value}})
+    assert bool(anchor(manifests.trim(written).anchored, [])) == (value == "true")
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,8 @@ def test_empty_nodes_go_within_the_budget_and_after_consolidate_after():
     [
         lambda world: world.change(Node, world.node, protected=True),
         lambda world: world.change(Pod, world.pods("web")[0].key, protected_until=FOREVER),
+        lambda world: world.change(Node, world.node, anchored=True),
+        lambda world: world.change(Pod, world.pods("web")[0].key, anchored=True),
         lambda world: world.most_down.update(web=0),
         lambda world: world.put(pool(nodes="0")),
         lambda world: world.put(pool(policy="WhenEmpty")),
@@ -111,6 +113,15 @@ def test_what_keeps_a_node_also_cancels_its_move_and_leaves_nothing_behind(keep,
     assert [(each.key, each.move, each.taints) for each in world.all(Node).values()] == [(world.node, "", ())]
     assert len(world.said("disruption.ended", outcome="Cancelled", nodes=(world.node,))) == is_late
     assert not world.evicted
+
+
+def test_cluster_autoscalers_annotations_do_not_hold_a_drifted_node():
+    world = oversized()
+    world.change(Node, world.node, anchored=True)
+    world.change(Pod, world.pods("web")[0].key, anchored=True)
+    world.change(Claim, world.claim, drifted="AMIDrift")
+    world.run(60)
+    assert types(world) == ["c6a.large"]
 
 
 def test_an_adopted_node_is_repacked_once_its_pool_says_so():
