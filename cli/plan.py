@@ -18,6 +18,7 @@ from .text import warn
 
 if TYPE_CHECKING:
     from ..planner.disruption import Disruption
+    from ..planner.offline_requests import Solved
     from .manifests.load import Loaded
 
 SOME_POD_UNSCHEDULABLE = 3
@@ -55,8 +56,9 @@ def plan(
     prices = catalog_from(catalog)
     _warn_of_unknown_zones(loaded, prices)
     with working("Planning"):
-        result, solve_seconds = solve_loaded(loaded, prices, policy)
-        moves = consolidate_loaded(loaded, prices, policy, result) if consolidate else None
+        solved, solve_seconds = _solve(loaded, prices, policy)
+        moves = consolidate_loaded(loaded, prices, policy, solved) if consolidate else None
+    result = solved.plan
     if output == "table":
         from .plan_table import print_plan
 
@@ -72,6 +74,11 @@ def plan(
 
 def solve_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple[Plan, float]:
     """The plan, and the seconds from decoded records and resolved instance types to the finished decision."""
+    solved, seconds = _solve(loaded, catalog, policy)
+    return solved.plan, seconds
+
+
+def _solve(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple["Solved", float]:
     from ..planner.cluster import Cluster
     from ..planner.offline_requests import solve_with_requests
     from ..planner.preview import with_standing
@@ -91,7 +98,7 @@ def solve_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple[Pl
     return result, time.perf_counter() - started
 
 
-def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, planned: Plan) -> list["Disruption"]:
+def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, solved: "Solved") -> list["Disruption"]:
     from ..planner.cluster import Cluster
     from ..planner.preview import preview
 
@@ -101,7 +108,7 @@ def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, plann
     if cluster.all(Node) and not cluster.all(Claim):
         warn("there are Nodes but no NodeClaims, and only a node with a claim is consolidated; add them to the dump")
     gc.enable()
-    return preview(cluster, loaded.pending, planned, policy, int(time.time() * 1000))
+    return preview(cluster, loaded.pending, solved, policy, int(time.time() * 1000))
 
 
 def _warn_of_unknown_zones(loaded: "Loaded", catalog: Catalog) -> None:

@@ -1,6 +1,7 @@
 """Answers every request at once, as the scheduler would over its next windows if each launch succeeded."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,12 +18,18 @@ _LEFT_ALONE = Verdict("NotProvisioned", "LeftAlone", "it is for another class or
 _CLOSED = Verdict("NotProvisioned", "LeftAlone", "it has failed, or its booking has expired")
 
 
-def solve_with_requests(cluster: Cluster, pending: Sequence[Pod], policy: Policy) -> Plan:
+class Solved(NamedTuple):
+    plan: Plan
+    booked: Sequence[Pod] = ()  # The stand-ins of the requests that hold room, each on its Node or claim.
+
+
+def solve_with_requests(cluster: Cluster, pending: Sequence[Pod], policy: Policy) -> Solved:
     """Bookings come first, then waiting pods, then checks, then gangs."""
     asked, templates = requests.oldest_first(cluster.all(Request).values()), cluster.all(Template)
     if not asked:
-        return solve(cluster, pending, policy)
+        return Solved(solve(cluster, pending, policy))
     attempts: dict[str, Attempt] = {}
+    real = {*cluster.all(Pod), *(each.key for each in pending)}
     with cluster.trial():
         gangs = Gangs(cluster, policy, ())
         for request in asked:
@@ -41,9 +48,10 @@ def solve_with_requests(cluster: Cluster, pending: Sequence[Pod], policy: Policy
                 attempts[request.key] = requests.check(gangs, request, templates)
             else:
                 attempts[request.key] = requests.provision(gangs, request, templates, "", _consumed(cluster, request))
+        booked = [pod for key, pod in cluster.all(Pod).items() if key not in real]
     claims = tuple(claim for attempt in attempts.values() for claim in attempt.claims)
     answers = tuple(_answer(each, attempts[each.key]) for each in asked)
-    return replace(plan, node_claims=plan.node_claims + claims, requests=answers)
+    return Solved(replace(plan, node_claims=plan.node_claims + claims, requests=answers), booked)
 
 
 def _consumed(cluster: Cluster, request: Request) -> list[Place]:

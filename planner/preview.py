@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..schemas.cluster import Buffer, Claim, Pod, Pool
+from ..schemas.cluster import Buffer, Claim, Pod, Pool, Request
 from ..schemas.disruption import FOREVER
-from ..schemas.plan import Plan, Policy
+from ..schemas.plan import Policy
 from .cluster import Cluster
 from .disruption import Disruption, Disruptor
 from .gangs import hold
+from .offline_requests import Solved
 from .standing import has_standing, shortfall
 
 _MOST_ROUNDS = 50
 
 
-def preview(cluster: Cluster, pending: Sequence[Pod], plan: Plan, policy: Policy, at: int) -> list[Disruption]:
+def preview(cluster: Cluster, pending: Sequence[Pod], solved: Solved, policy: Policy, at: int) -> list[Disruption]:
     """The moves until the cluster is at rest.
 
     What only delays them is left out, and so is the switch for adopted nodes.
@@ -24,16 +25,26 @@ def preview(cluster: Cluster, pending: Sequence[Pod], plan: Plan, policy: Policy
     policy = replace(policy, calm_seconds=0, feature_gates=tuple(sorted(set(policy.feature_gates) - {"NodeRepair"})))
     found: list[Disruption] = []
     with cluster.trial():
-        hold(cluster, _for_pods(plan, pending), pending)
+        _carry_out(cluster, pending, solved)
         cluster.put([_unpaced(each) for each in cluster.all(Pool).values()])
         cluster.put([replace(each, expires_at=0, initialized_at=0) for each in cluster.all(Claim).values()])
-        busy = {name: "pods are on their way to it" for name, _ in plan.existing_nodes}
+        busy = _busy(cluster, solved)
         for number in range(_MOST_ROUNDS):
             if not (moves := Disruptor(cluster, policy, at, busy, {}, seed=f"preview-{number}").search()):
                 break
             found += moves
             busy |= {name: "it takes moved pods" for each in moves for name, _ in each.move.plan.existing_nodes}
     return found
+
+
+def _busy(cluster: Cluster, solved: Solved) -> dict[str, str]:
+    """A dump does not say where room was booked, so the nodes launched for an open request are kept as well."""
+    tickets = {each.ticket for each in cluster.all(Request).values() if not each.closed}
+    launched = (key for key, each in cluster.all(Claim).items() if each.request in tickets)
+    booked = dict.fromkeys(
+        (*launched, *(pod.node for pod in solved.booked)), "a ProvisioningRequest has booked room on it"
+    )
+    return {name: "pods are on their way to it" for name, _ in solved.plan.existing_nodes} | booked
 
 
 def _unpaced(pool: Pool) -> Pool:
@@ -44,19 +55,16 @@ def _unpaced(pool: Pool) -> Pool:
     return replace(pool, disruption=replace(rules, after_ms=after_ms, budgets=bans, repack_adopted=True))
 
 
-def with_standing(cluster: Cluster, pending: Sequence[Pod], plan: Plan, policy: Policy) -> Plan:
+def with_standing(cluster: Cluster, pending: Sequence[Pod], solved: Solved, policy: Policy) -> Solved:
     """With the nodes that static pools and buffers would lack after it."""
     if not has_standing(cluster.all(Pool).values(), cluster.all(Buffer)):
-        return plan
+        return solved
     with cluster.trial():
-        hold(cluster, _for_pods(plan, pending), pending)
-        return replace(plan, node_claims=(*plan.node_claims, *shortfall(cluster, policy, (), "standing")))
+        _carry_out(cluster, pending, solved)
+        claims = (*solved.plan.node_claims, *shortfall(cluster, policy, (), "standing"))
+    return solved._replace(plan=replace(solved.plan, node_claims=claims))
 
 
-def _for_pods(plan: Plan, pending: Sequence[Pod]) -> Plan:
-    """Without the pods that ProvisioningRequests stand for."""
-    real = {each.key for each in pending}
-    claims = (replace(each, pods=tuple(filter(real.__contains__, each.pods))) for each in plan.node_claims)
-    return Plan(
-        tuple(claims), tuple((name, tuple(filter(real.__contains__, keys))) for name, keys in plan.existing_nodes)
-    )
+def _carry_out(cluster: Cluster, pending: Sequence[Pod], solved: Solved) -> None:
+    cluster.put(solved.booked)
+    hold(cluster, solved.plan, [*pending, *solved.booked])

@@ -4,7 +4,9 @@ import json
 import subprocess
 import sys
 
+import pytest
 from support import manifests
+from support.requests import ATOMIC, CHECK, request, template
 
 from headrace.schemas import names
 
@@ -59,3 +61,44 @@ def test_a_static_pool_is_planned_with_no_pod():
     report = json.loads(plan([POOL | {"spec": POOL["spec"] | {"replicas": 2}}], "-o", "json"))
     assert [(each["instanceType"], each["pods"]) for each in report["nodeClaims"]] == [("c6a.large", [])] * 2
     assert "disruptions" not in report
+
+
+def moves(objects):
+    return json.loads(plan([POOL, *objects], "--consolidate", "-o", "json"))["disruptions"]
+
+
+def condition(name):
+    return {"status": {"conditions": [{"type": name, "status": "True"}]}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "removed"),
+    [(ATOMIC, condition("Provisioned"), 1), (ATOMIC, {}, 1), (CHECK, {}, 1), (ATOMIC, condition("BookingExpired"), 3)],
+)
+def test_booked_room_keeps_its_nodes(kind, status, removed):
+    booking = [template("rank", {"cpu": "10"}), request("job", kind, {"rank": 2}) | status]
+    [move] = moves([*machine("a"), *machine("b"), *machine("c"), *booking])
+    assert (move["reason"], len(move["nodes"])) == ("Empty", removed)
+
+
+def test_the_nodes_launched_for_an_open_request_are_kept():
+    asked = request("job", ATOMIC, {"rank": 1}) | condition("Provisioned")
+    node, claim = machine("own")
+    claim["metadata"]["annotations"] = {names.REQUEST_ANNOTATION: manifests.trim(asked).ticket}
+    found = moves([*machine("a"), node, claim, *machine("z"), template("rank", {"cpu": "10"}), asked])
+    assert [(len(each["nodes"]), "own" in each["nodes"]) for each in found] == [(1, False)]
+
+
+def test_no_pod_moves_into_booked_room():
+    booking = [template("rank", {"cpu": "15"}), request("job", ATOMIC, {"rank": 1}) | condition("Provisioned")]
+    [move] = moves([*machine("booked"), *machine("roomy"), manifests.pod("web", nodeName="roomy"), *booking])
+    assert (move["nodes"], move["existingNodes"], len(move["replacements"])) == (["roomy"], {}, 1)
+
+
+@pytest.mark.parametrize("existing", [machine("a"), []], ids=["on a node", "on a new claim"])
+def test_a_buffer_does_not_count_on_booked_room(existing):
+    spec = {"podTemplateRef": {"name": "rank"}, "replicas": 1}
+    buffer = manifests.manifest("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "spare", spec=spec)
+    objects = [POOL, *existing, template("rank", {"cpu": "10"}), request("job", ATOMIC, {"rank": 1}), buffer]
+    claims = json.loads(plan(objects, "-o", "json"))["nodeClaims"]
+    assert [each["instanceType"] for each in claims if not each["pods"]] == ["c6a.4xlarge"]
