@@ -60,7 +60,7 @@ class Controllers:
                 yield self._job(each, each.object, "spec.template.spec")
         for each in self._active("CronJob"):
             cron: CronJob = each.object
-            if not (cron.spec.suspend or cron.status.active or _identity(each) in running):
+            if not (cron.spec.suspend or cron.status.active or identity(each) in running):
                 next_run = Job(cron.metadata, cron.spec.job_template.spec)
                 yield self._job(each, next_run, "spec.jobTemplate.spec.template.spec")
 
@@ -68,7 +68,7 @@ class Controllers:
         return [each for each in self._manifests.of(kind) if not each.object.metadata.deletion_timestamp]
 
     def _existing(self, owner: Manifest) -> list[Metadata]:
-        return self._pods.get(_identity(owner), [])
+        return self._pods.get(identity(owner), [])
 
     def _has_deployment(self, owned: Metadata) -> bool:
         owners = (owner.name for owner in owned.owner_references if owner.kind == "Deployment")
@@ -108,7 +108,7 @@ class Controllers:
         )
 
 
-def _identity(manifest: Manifest) -> tuple[str, str]:
+def identity(manifest: Manifest) -> tuple[str, str]:
     return manifest.object.metadata.namespace, f"{manifest.kind}/{manifest.object.metadata.name}"
 
 

@@ -19,6 +19,7 @@ from ...schemas.base import InputError
 from ..progress import working
 from .admission import Admission
 from .objects import Manifest, Manifests, Warn
+from .pod_budgets import PodBudgets
 from .pods import Pods
 from .sources import read_sources
 
@@ -34,7 +35,6 @@ _AS_LIVE = (
     kinds.NODE_OVERLAYS,
     kinds.POD_TEMPLATES,
     kinds.PROVISIONING_REQUESTS,
-    kinds.POD_BUDGETS,
     kinds.CAPACITY_BUFFERS,
 )
 
@@ -63,6 +63,8 @@ def _records(manifests: Manifests, warn: Warn) -> Loaded:
     objects: list[cluster.ClusterObject] = [*daemon_sets, *pods.volume_claims, *pods.others]
     for kind in _AS_LIVE:
         objects += filter(None, (each.read(kind.trim) for each in manifests.of(kind.kind)))
+    budgets = PodBudgets(manifests, [*pods.pending, *pods.others])
+    objects += filter(None, (each.read(budgets.trim) for each in manifests.of("PodDisruptionBudget")))
     templates = [each for each in objects if isinstance(each, cluster.Template)]
     used = {each.shape.namespace for group in (daemon_sets, templates, pods.pending, pods.others) for each in group}
     implied = (name for name in sorted(used) if not manifests.has("Namespace", name))

@@ -23,7 +23,8 @@ class PodDisruptionBudgetSpec(Api):
 
 
 class PodDisruptionBudgetStatus(Api):
-    disruptions_allowed: int = 0
+    disruptions_allowed: int | None = None
+    expected_pods: int | None = None
 
 
 class PodDisruptionBudget(Api):
@@ -37,8 +38,7 @@ def trim_pod_budget(budget: PodDisruptionBudget) -> cluster.PodBudget | None:
     if spec.selector is None:  # It covers no pod.
         return None
     sealed = spec.max_unavailable in (0, "0%") or spec.min_available == "100%"
-    # One written by hand for an offline plan has no status.
-    spent = budget.status.disruptions_allowed <= 0 if budget.metadata.uid else sealed
+    spent = (budget.status.disruptions_allowed or 0) <= 0
     selector, lenient = term_of(label_requirements(spec.selector)), spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
     return cluster.PodBudget(budget.metadata.key, selector, spent, sealed, lenient)
 

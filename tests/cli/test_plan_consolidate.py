@@ -9,6 +9,8 @@ from support import manifests
 from support.requests import ATOMIC, CHECK, request, template
 
 from headrace.schemas import names
+from headrace.schemas.base import InputError
+from headrace.schemas.cluster import PodBudget
 
 POOL = manifests.node_pool(
     requirements=[
@@ -102,3 +104,79 @@ def test_a_buffer_does_not_count_on_booked_room(existing):
     objects = [POOL, *existing, template("rank", {"cpu": "10"}), request("job", ATOMIC, {"rank": 1}), buffer]
     claims = json.loads(plan(objects, "-o", "json"))["nodeClaims"]
     assert [each["instanceType"] for each in claims if not each["pods"]] == ["c6a.4xlarge"]
+
+
+def budget(spec, **fields):
+    spec = {"selector": {"matchLabels": {"app": "web"}}} | spec
+    return manifests.manifest("policy/v1", "PodDisruptionBudget", "web", spec=spec, **fields)
+
+
+def replica(name, node="a", owner="ReplicaSet", **fields):
+    metadata = {"labels": {"app": "web"}} | (manifests.owned_by(owner, "web") if owner else {})
+    return manifests.pod(name, metadata, nodeName=node, **fields)
+
+
+def allows_eviction(objects):
+    loaded = manifests.load([manifests.node_class(), POOL, *objects], pytest.fail)
+    [record] = [each for each in loaded.objects if type(each) is PodBudget]
+    return not record.spent
+
+
+THREE = [replica(f"web-{number}") for number in range(3)]
+UNREADY = replica("sick", status={"conditions": [{"type": "Ready", "status": "False"}]})
+
+
+@pytest.mark.parametrize(
+    ("spec", "objects", "allowed"),
+    [
+        ({"minAvailable": 3}, THREE, False),
+        ({"minAvailable": 2}, THREE, True),
+        ({"minAvailable": "67%"}, THREE, False),
+        ({"minAvailable": "66%"}, THREE, True),
+        ({"maxUnavailable": "1%"}, THREE, True),
+        ({"maxUnavailable": 0}, THREE, False),
+        ({}, THREE, False),
+        ({"minAvailable": 3}, [*THREE, UNREADY, replica("waiting", ""), manifests.pod("other", nodeName="a")], False),
+        (
+            {"minAvailable": 3},
+            [*THREE, manifests.pod("x", {"namespace": "x", "labels": {"app": "web"}}, nodeName="a")],
+            False,
+        ),
+        ({"maxUnavailable": 1}, [*THREE, UNREADY], False),
+        ({"maxUnavailable": 2}, [*THREE, UNREADY], True),
+        ({"maxUnavailable": 1}, [*THREE, manifests.workload("ReplicaSet", replicas=4)], False),
+        ({"minAvailable": "100%"}, [*THREE, manifests.workload("ReplicaSet", replicas=2)], True),
+        ({"maxUnavailable": 1}, [replica("bare", owner="")], False),
+        ({"maxUnavailable": 1}, [replica("run", owner="Job")], False),
+        ({"minAvailable": 0}, [replica("bare", owner="")], True),
+    ],
+)
+def test_a_budget_without_a_status_is_judged_by_the_pods(spec, objects, allowed):
+    assert allows_eviction([budget(spec), *objects]) == allowed
+
+
+@pytest.mark.parametrize(
+    ("least", "fields", "allowed"),
+    [
+        (3, {"status": {"disruptionsAllowed": 1}}, True),
+        (1, {"status": {"disruptionsAllowed": 0}}, False),
+        (1, {"status": {"currentHealthy": 0, "desiredHealthy": 0, "disruptionsAllowed": 0, "expectedPods": 0}}, True),
+        (1, {"metadata": {"uid": "stored"}}, False),
+    ],
+)
+def test_the_status_of_a_budget_counts_unless_it_is_a_placeholder(least, fields, allowed):
+    assert allows_eviction([budget({"minAvailable": least}, **fields), *THREE]) == allowed
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"minAvailable": "half"},
+        {"minAvailable": -1},
+        {"maxUnavailable": "101%"},
+        {"minAvailable": 1, "maxUnavailable": 1},
+    ],
+)
+def test_a_budget_that_kubernetes_would_refuse_is_named(spec):
+    with pytest.raises(InputError, match=f"PodDisruptionBudget default/web: spec.*{next(iter(spec))}"):
+        allows_eviction([budget(spec)])
