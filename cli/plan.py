@@ -17,8 +17,8 @@ from .progress import working
 from .text import warn
 
 if TYPE_CHECKING:
-    from ..planner.disruption import Disruption
     from ..planner.offline_requests import Solved
+    from ..planner.preview import Preview
     from .manifests.load import Loaded
 
 SOME_POD_UNSCHEDULABLE = 3
@@ -57,16 +57,16 @@ def plan(
     _warn_of_unknown_zones(loaded, prices)
     with working("Planning"):
         solved, solve_seconds = _solve(loaded, prices, policy)
-        moves = consolidate_loaded(loaded, prices, policy, solved) if consolidate else None
+        preview = consolidate_loaded(loaded, prices, policy, solved) if consolidate else None
     result = solved.plan
     if output == "table":
         from .plan_table import print_plan
 
-        print_plan(result, prices, solve_seconds, moves)
+        print_plan(result, prices, solve_seconds, preview)
     else:
         from .plan_report import encode_report
 
-        sys.stdout.buffer.write(encode_report(result, prices, solve_seconds, output, moves))
+        sys.stdout.buffer.write(encode_report(result, prices, solve_seconds, output, preview))
     gc.freeze()  # Spares the interpreter its last collection.
     refused = any(each.is_refusal for each in result.requests)
     raise typer.Exit(SOME_POD_UNSCHEDULABLE if result.unschedulable or refused else 0)
@@ -98,7 +98,7 @@ def _solve(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple["Solved"
     return result, time.perf_counter() - started
 
 
-def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, solved: "Solved") -> list["Disruption"]:
+def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, solved: "Solved") -> "Preview":
     from ..planner.cluster import Cluster
     from ..planner.preview import preview
 

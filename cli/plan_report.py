@@ -1,6 +1,5 @@
 """A plan as JSON or YAML, for programs."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -8,6 +7,7 @@ import yaml
 
 from ..planner.bill import HOURS_PER_MONTH
 from ..planner.disruption import Disruption, evictions_of, places_of
+from ..planner.preview import Preview
 from ..schemas.base import Resources
 from ..schemas.catalog import Catalog
 from ..schemas.plan import Plan, PlannedClaim
@@ -19,7 +19,7 @@ def encode_report(
     catalog: Catalog,
     solve_seconds: float,
     output: Literal["json", "yaml"],
-    moves: Sequence[Disruption] | None = None,
+    preview: Preview | None = None,
 ) -> bytes:
     report = {
         "nodeClaims": [_claim(claim) for claim in plan.node_claims],
@@ -36,9 +36,11 @@ def encode_report(
         "solveSeconds": round(solve_seconds, 6),
         "catalog": {"region": catalog.region, "note": catalog.note},
     }
-    if moves is not None:
+    if preview is not None:
+        moves = preview.moves
         saving = sum((each.move.saving_per_hour for each in moves), 0.0)
         report["disruptions"] = [_disruption(each) for each in moves]
+        report["keptNodes"] = preview.kept
         report |= {"savingPerHour": round(saving, 6), "savingPerMonth": round(saving * HOURS_PER_MONTH, 2)}
     encoded = msgspec.json.encode(report)
     if output == "json":

@@ -1,7 +1,8 @@
 """A plan as a table, for people."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,15 +10,19 @@ from rich.table import Table
 from rich.text import Text
 
 from ..planner.bill import HOURS_PER_MONTH
-from ..planner.disruption import Disruption, evictions_of
+from ..planner.disruption import evictions_of
+from ..planner.preview import Preview
 from ..schemas.catalog import Catalog
 from ..schemas.names import CPU, MEMORY, NVIDIA_GPU
 from ..schemas.plan import Plan, PlannedClaim
-from ..streams.wording import counted
+from ..streams.wording import counted, listed
 from .text import printable
 
+_MOST_REASONS, _MOST_NAMES = 10, 3
+_POD = re.compile(r"\bpod [^\s/]+/\S+")
 
-def print_plan(plan: Plan, catalog: Catalog, solve_seconds: float, moves: Sequence[Disruption] | None = None) -> None:
+
+def print_plan(plan: Plan, catalog: Catalog, solve_seconds: float, preview: Preview | None = None) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if plan.node_claims:
         table = nodes_table(plan.node_claims)
@@ -39,8 +44,8 @@ def print_plan(plan: Plan, catalog: Catalog, solve_seconds: float, moves: Sequen
         _print_problems(console, title, colour, [(f"{each.request} ({each.result})", each.message) for each in answers])
     misfits = [(f"{each.daemon_set} ({counted(len(each.nodes), 'node')})", each.reason) for each in plan.daemon_misfits]
     _print_problems(console, "DaemonSets that do not fit", "yellow", misfits)
-    if moves is not None:
-        _print_moves(console, moves)
+    if preview is not None:
+        _print_preview(console, preview)
     console.print()
     note = f"Planned in {solve_seconds * 1000:,.0f} ms. Prices: {catalog.note or catalog.region}"
     console.print(printable(note), style="dim")
@@ -88,18 +93,33 @@ def _summary(plan: Plan) -> str:
     return " ".join(sentences)
 
 
-def _print_moves(console: Console, moves: Sequence[Disruption]) -> None:
+def _print_preview(console: Console, preview: Preview) -> None:
+    moves, kept = preview
     for reason, move in moves:
         effect = f"evicts {counted(evictions_of(move), 'pod')} and {_saves(move.saving_per_hour)}"
         console.print(Text.assemble("\n", (reason, "bold cyan"), f": {effect}"))
         console.print(printable(f"  Remove {', '.join(each.node.key for each in move.candidates)}"))
         if types := Counter(each.instance_type for each in move.plan.node_claims):
             console.print(printable(f"  Launch {', '.join(f'{count} {name}' for name, count in types.items())}"))
+    _print_problems(console, "Kept, whatever the price", "yellow", _by_reason(kept))
     removed = sum(len(each.move.candidates) for each in moves)
     launched = sum(len(each.move.plan.node_claims) for each in moves)
     saves = _saves(sum(each.move.saving_per_hour for each in moves))
     total = f"Removing {counted(removed, 'node')} and launching {launched:,} {saves}."
-    console.print(f"\n{total if moves else 'No node can be removed or replaced for enough of a saving.'}", style="bold")
+    nothing = f"No {'other ' if kept else ''}node can be removed or replaced for enough of a saving."
+    console.print(f"\n{total if moves else nothing}", style="bold")
+
+
+def _by_reason(kept: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The commonest first. Reasons that differ only in the pod that they name count as one."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for node, why in kept.items():
+        groups[_POD.sub("a pod", why)].append(node)
+    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    rows = [(listed(nodes, _MOST_NAMES), why if nodes[1:] else kept[nodes[0]]) for why, nodes in ranked[:_MOST_REASONS]]
+    if rest := sum(len(nodes) for _, nodes in ranked[_MOST_REASONS:]):
+        rows.append((counted(rest, "more node"), "see keptNodes in -o json"))
+    return rows
 
 
 def _saves(per_hour: float) -> str:

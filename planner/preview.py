@@ -1,6 +1,8 @@
 """Offline: what the scheduler would go on to do once the waiting pods have their nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,6 +11,7 @@ from ..schemas.disruption import FOREVER
 from ..schemas.plan import Policy
 from .cluster import Cluster
 from .disruption import Disruption, Disruptor
+from .eligibility import Survey
 from .gangs import hold
 from .offline_requests import Solved
 from .standing import has_standing, shortfall
@@ -16,7 +19,12 @@ from .standing import has_standing, shortfall
 _MOST_ROUNDS = 50
 
 
-def preview(cluster: Cluster, pending: Sequence[Pod], solved: Solved, policy: Policy, at: int) -> list[Disruption]:
+class Preview(NamedTuple):
+    moves: Sequence[Disruption]
+    kept: Mapping[str, str]  # Why, by Node, for those that a protection or a rule keeps whatever the price.
+
+
+def preview(cluster: Cluster, pending: Sequence[Pod], solved: Solved, policy: Policy, at: int) -> Preview:
     """The moves until the cluster is at rest.
 
     What only delays them is left out, and so is the switch for adopted nodes.
@@ -29,12 +37,25 @@ def preview(cluster: Cluster, pending: Sequence[Pod], solved: Solved, policy: Po
         cluster.put([_unpaced(each) for each in cluster.all(Pool).values()])
         cluster.put([replace(each, expires_at=0, initialized_at=0) for each in cluster.all(Claim).values()])
         busy = _busy(cluster, solved)
+        filled: dict[str, str] = {}
         for number in range(_MOST_ROUNDS):
-            if not (moves := Disruptor(cluster, policy, at, busy, {}, seed=f"preview-{number}").search()):
+            if not (moves := Disruptor(cluster, policy, at, busy | filled, {}, seed=f"preview-{number}").search()):
                 break
             found += moves
-            busy |= {name: "it takes moved pods" for each in moves for name, _ in each.move.plan.existing_nodes}
-    return found
+            filled |= {name: "it takes moved pods" for each in moves for name, _ in each.move.plan.existing_nodes}
+        return Preview(found, _kept(Survey(cluster, policy, at, busy, {})))
+
+
+def _kept(survey: Survey) -> dict[str, str]:
+    allowances = cache(survey.allowances)
+    kept = {}
+    for name, member in survey.members.items():
+        reason, pool = survey.reason_for(member), member.claim.pool
+        if why := survey.why_kept(member, reason):
+            kept[name] = why
+        elif not allowances(reason)[pool]:
+            kept[name] = f"the budgets of pool {pool} allow no {reason} disruptions"
+    return kept
 
 
 def _busy(cluster: Cluster, solved: Solved) -> dict[str, str]:

@@ -21,8 +21,8 @@ POOL = manifests.node_pool(
 )
 
 
-def machine(name):
-    labels = {names.NODE_POOL: "general", names.INSTANCE_TYPE: "c6a.4xlarge", names.ZONE: "us-east-1a"}
+def machine(name, pool="general"):
+    labels = {names.NODE_POOL: pool, names.INSTANCE_TYPE: "c6a.4xlarge", names.ZONE: "us-east-1a"}
     metadata = {"labels": labels | {names.CAPACITY_TYPE: names.ON_DEMAND}}
     spec = {"nodeClassRef": manifests.CLASS_REF, "requirements": []}
     status = {"providerID": name, "conditions": [{"type": "Initialized", "status": "True"}]}
@@ -56,7 +56,7 @@ def test_the_moves_of_a_dump_and_their_saving():
     assert 1.14 * 730 < report["savingPerMonth"] < 1.16 * 730
     assert f"${report['savingPerMonth']:,.2f} a month" in plan(dump, "--consolidate")
     dump[0] = POOL | {"spec": POOL["spec"] | {"disruption": {"consolidateAfter": "Never"}}}
-    assert "No node can be removed" in plan(dump, "--consolidate")
+    assert "  idle, kept, roomy: pool general has consolidateAfter: Never\n" in plan(dump, "--consolidate")
 
 
 def test_a_static_pool_is_planned_with_no_pod():
@@ -180,3 +180,34 @@ def test_the_status_of_a_budget_counts_unless_it_is_a_placeholder(least, fields,
 def test_a_budget_that_kubernetes_would_refuse_is_named(spec):
     with pytest.raises(InputError, match=f"PodDisruptionBudget default/web: spec.*{next(iter(spec))}"):
         allows_eviction([budget(spec)])
+
+
+def test_the_table_says_what_keeps_nodes():
+    dump = [POOL, budget({"minAvailable": 4}), *(each for name in "abcde" for each in machine(name))]
+    dump += [replica(f"web-{name}", name) for name in "abcd"]
+    dump.append(manifests.pod("db", {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, nodeName="e"))
+    assert (
+        "Kept, whatever the price\n"
+        "  a, b, c and 1 more: PodDisruptionBudget default/web allows no eviction of a pod now\n"
+        "  e: pod default/db has karpenter.sh/do-not-disrupt\n\n"
+        "No other node can be removed"
+    ) in plan(dump, "--consolidate")
+
+
+def test_the_table_shows_ten_reasons_and_the_report_all():
+    dump = []
+    for name in "abcdefghijkl":
+        dump += [manifests.node_pool(name, disruption={"budgets": [{"nodes": "0"}]}), *machine(name, pool=name)]
+    why = {name: f"the budgets of pool {name} allow no Empty disruptions" for name in "abcdefghijkl"}
+    assert f"  j: {why['j']}\n  2 more nodes: see keptNodes" in plan(dump, "--consolidate")
+    assert json.loads(plan(dump, "--consolidate", "-o", "json"))["keptNodes"] == why
+
+
+def test_a_node_that_only_takes_moved_pods_is_not_listed_as_kept():
+    full = manifests.pod("big", nodeName="a", containers=[manifests.container({"cpu": "14"})])
+    dump = [POOL, *machine("a"), *machine("b"), full, manifests.pod("web", nodeName="b")]
+    report = json.loads(plan(dump, "--consolidate", "-o", "json"))
+    assert ([each["existingNodes"] for each in report["disruptions"]], report["keptNodes"]) == (
+        [{"a": ["default/web"]}],
+        {},
+    )
