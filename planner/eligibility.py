@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..schemas import names
-from ..schemas.cluster import Claim, Node, Pod, PodBudget, Pool
+from ..schemas.cluster import Claim, Node, Pod, PodBudget, Pool, VolumeClaim
 from ..schemas.disruption import DRIFTED, EMPTY, FOREVER, UNDERUTILIZED
 from ..schemas.plan import Policy
 from .allowances import most_disrupted
@@ -32,6 +32,10 @@ class Member(NamedTuple):
 def most_repaired(nodes: int, policy: Policy) -> int:
     """In a pool of this many."""
     return -(-nodes * _MOST_UNHEALTHY_PERCENT // 100) if "NodeRepair" in policy.feature_gates else 0
+
+
+def _follows_to_node(pod: Pod) -> bool:
+    return any(each.topology_key == names.HOSTNAME and not each.weight for each in pod.shape.rules.affinities)
 
 
 class Survey:
@@ -97,6 +101,8 @@ class Survey:
             if claim.has_deadline:  # Its terminationGracePeriod ends any wait.
                 return ""
         elif why := self._why_not_consolidated(member, pool, reason):
+            return why
+        if why := self._why_inseparable(member):
             return why
         pods = self._pods[node.key]
         # Sorted only when it matters, so that the pod named is the same in every replay.
@@ -174,6 +180,16 @@ class Survey:
             return why
         if self._calm_ms(member) < (wait := max(rules.after_ms, 1000 * self.policy.calm_seconds)):
             return f"it joined, or a pod came or went, less than {wait / 1000:,.0f} s ago"
+        return ""
+
+    def _why_inseparable(self, member: Member) -> str:
+        """Pods that share a volume by luck would not find each other again. With affinity to a node they do."""
+        claims = self.cluster.all(VolumeClaim)
+        counts = self.cluster.occupancy.volumes.get(member.node.key, {})
+        for key in sorted(key for key, count in counts.items() if count > 1 and key in claims):
+            users = [pod for pod in self.movable(member) if key in pod.volumes]
+            if claims[key].single_node and sum(not _follows_to_node(pod) for pod in users) > 1:
+                return f"{len(users)} of its pods share the ReadWriteOnce claim {key}, and could be parted"
         return ""
 
     def _calm_ms(self, member: Member) -> int:

@@ -180,6 +180,7 @@ class VolumeClaim(Record, frozen=True):
     unusable: str = ""  # Such as "is being deleted".
     single_pod: bool = False  # ReadWriteOncePod: while one pod uses it, no other can be scheduled.
     node: str = ""  # The one that its volume is being made for. Until it is bound, its pods can go nowhere else.
+    single_node: bool = False  # ReadWriteOnce: its pods must share a node, which kube-scheduler does not see to.
 
 
 class Volume(Record, frozen=True):

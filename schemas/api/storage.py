@@ -85,6 +85,7 @@ def trim_volume_claim(claim: PersistentVolumeClaim) -> cluster.VolumeClaim:
         unusable=_why_unusable(claim),
         single_pod="ReadWriteOncePod" in claim.spec.access_modes,
         node="" if claim.spec.volume_name else claim.metadata.annotations.selected_node,
+        single_node=set(claim.spec.access_modes) == {"ReadWriteOnce"},
     )
 
 

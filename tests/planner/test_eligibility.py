@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 from msgspec.structs import replace
 from support import manifests
-from support.records import cluster, node, one_of, pods
+from support.records import cluster, node, one_of, pods, term
 
 from headrace.planner.allowances import most_disrupted
 from headrace.planner.eligibility import Survey
@@ -65,6 +65,25 @@ def test_what_forbids_an_eviction():
 def test_which_pods_are_not_safe_to_evict(value, metadata, is_kept):
     pod = manifests.trim(manifests.pod(metadata=metadata | {"annotations": {names.SAFE_TO_EVICT: value}}))
     assert ("default/web is not safe to evict" in anchor(False, [pod])) == is_kept
+
+
+@pytest.mark.parametrize("reason", ["Underutilized", "Drifted"])
+@pytest.mark.parametrize(
+    ("mode", "affinities", "is_kept"),
+    [
+        ("ReadWriteOnce", (), True),
+        ("ReadWriteMany", (), False),
+        ("ReadWriteOnce", (term(names.HOSTNAME, "web"),), False),
+    ],
+)
+def test_pods_that_share_a_volume_of_one_node_are_not_parted(reason, mode, affinities, is_kept):
+    written = manifests.manifest("v1", "PersistentVolumeClaim", "data", {"namespace": "default"})
+    volume = manifests.trim(written | {"spec": {"accessModes": [mode]}})
+    users = [replace(each, volumes=(volume.key,)) for each in pods("web", 2, node="n", affinities=affinities)]
+    claim = Claim("c", "general", "default", provider_id="i", initialized=True, drifted="AMIDrift")
+    survey = Survey(cluster(node("n", provider_id="i"), claim, volume, *users), Policy(), MINUTE, {}, {})
+    why = "2 of its pods share the ReadWriteOnce claim default/data, and could be parted"
+    assert survey.why_kept(survey.members["n"], reason) == (why if is_kept else "")
 
 
 @pytest.mark.parametrize("value", ["true", "false"])
