@@ -40,11 +40,15 @@ def shrink(bins: Bins, rows: Ints, leads: Ints, strict: Bools, items: Items, sup
     def recruit(lead: int, reach: int, room: Floats) -> Iterator[tuple[int, ...]]:
         peers = np.flatnonzero((markets == markets[lead]) & bins.allows[reach])
         loss = np.maximum(room - bins.room[peers], 0) / np.maximum(room, 1)
-        peers = peers[np.argsort(loss.max(axis=1), kind="stable")]
-        team = varied(supply.machines.templates[supply.template[rows[lead]]], supply, rows[peers])
-        if team is not None:
-            by_row = dict(zip(rows[peers].tolist(), peers.tolist(), strict=True))
-            yield (lead, *(by_row[row] for row in team))
+        # A team counts against limits as its largest member, so under a limit there is also one of like sizes.
+        charges = np.where(bins.budget[peers] > 0, bins.charge[peers], 0)
+        excess = (np.maximum(charges - bins.charge[lead], 0) / np.maximum(charges, 1)).max(axis=1, initial=0)
+        by_row = dict(zip(rows[peers].tolist(), peers.tolist(), strict=True))
+        for penalty in (0, excess) if excess.any() else (0,):
+            ranked = peers[np.argsort(loss.max(axis=1) + penalty, kind="stable")]
+            team = varied(supply.machines.templates[supply.template[rows[lead]]], supply, rows[ranked])
+            if team is not None:
+                yield (lead, *(by_row[row] for row in team))
 
     for lead in leads[strict[leads]].tolist():
         served = np.zeros(len(bins.allows), np.bool_)

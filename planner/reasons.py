@@ -202,16 +202,24 @@ class Reasons:
         used = limit - self._headroom[budgets.places[pool.key, name]]
         least = budgets.charge[rows][over[:, column], column].min()
         allowed, taken, needed = (describe_quantity(name, int(each)) for each in (limit, used, least))
-        varied = worst and not over.any(axis=1).all() and any(each.min_values > 1 for each in pool.requirements)
-        node = "a node for this pod that meets minValues" if varied else "a node for this pod"
-        return f"pool {pool.key} has used {taken} of its {name} limit of {allowed}; {node} takes {needed}"
+        if over.any(axis=1).all():
+            cause = f"a node for this pod takes {needed}"
+        elif any(each.min_values > 1 for each in pool.requirements):
+            cause = f"a node for this pod that meets minValues takes {needed}"
+        else:
+            cause = "the rest does not hold all these pods under their rules"
+        return f"pool {pool.key} has used {taken} of its {name} limit of {allowed}; {cause}"
 
     def _topology(self, kind: Kind, mask: int, where: str) -> str:
         stage, rules = self._stages.of[kind][-1], kind.rules
-        for term in (each for each in rules.affinities if not each.weight):
-            wanted = f"pod affinity on {term.topology_key} to {_pods(term.selector)}"
+        required = [each for each in rules.affinities if not each.weight]
+        # kube-scheduler counts a pod only if it matches every term.
+        followed = " that are also ".join(dict.fromkeys(_pods(each.selector) for each in required))
+        for term in required:
+            wanted = f"pod affinity on {term.topology_key} to {followed}"
             if term.topology_key == names.HOSTNAME:
-                return f"{wanted}: no node with such a pod has room beside it"
+                spreads = ", in a domain that its topology spread allows" if stage.spreads else ""
+                return f"{wanted}: no node with such a pod has room beside it{spreads}"
             if not all(mask & stage.reach & each.mask for each in stage.follows):
                 return f"{wanted}: no such pod is in a domain where {where} can launch"
         for spread in (each for each in rules.spreads if each.required):

@@ -15,6 +15,7 @@ from .riders import seat_riders
 from .stages import Stage, Stages
 from .supply import Supply
 from .tallies import NO_LIMIT, Attraction, Partition, Tally
+from .vacancy import Group, Vacancy
 
 
 class Splitter:
@@ -23,6 +24,8 @@ class Splitter:
         self.allowances = Allowances()
         self._parts: list[Part] = []
         self._carriers: dict[Attraction, list[Part]] = defaultdict(list)
+        self._followers: dict[Attraction, dict[PodClass, Stage]] = defaultdict(dict)
+        self._vacancy: Vacancy
         self._busy = 0  # The zones in which something must launch anyway.
         self._zones: dict[int, int] = {}
         self._placed: Counter[tuple[PodClass, Stage]] = Counter()
@@ -50,6 +53,7 @@ class Splitter:
         if not self._tangled:
             return self._parts
         self._stages.reset()
+        self._vacancy = Vacancy(self._supply)
         self._carriers.clear()
         self._divided.clear()
         self._placed.clear()
@@ -121,10 +125,13 @@ class Splitter:
                 domains = [mask & each for mask in domains for each in values if mask & each & reach]
             gains = {domain: sum(bool(want & domain) for want in wants) for domain in domains}
             room = {domain: self.allowances.most_in(pod_class, stage, domain) for domain in domains}
-            best = min(gains, key=lambda each: (-gains[each], -room[each], self._rank(each & reach)), default=0)
+            group = ({pod_class: stage} | self._followers[attraction]).items()
+            merits = {each: (-gains[each], -room[each], self._rank_for(group, each, reach)) for each in domains}
+            best = min(merits, key=merits.__getitem__, default=0)
             if not gains.get(best):
                 return
             tried |= best
+            self._vacancy.take(group, best)
             yield best
 
     def _deal(self, pod_class: PodClass, stage: Stage, count: int, reach: int) -> int:
@@ -193,6 +200,11 @@ class Splitter:
         weight = self._machines.templates[self._supply.template.item(row)].pool.weight
         return (-weight, not offerings & self._supply.reserved, not offerings & self._busy, self._supply.bill.item(row))
 
+    def _rank_for(self, group: Group, domain: int, reach: int) -> tuple[float, ...]:
+        """Free room for all of the group comes first. Room for some, by tenths, comes after weight and reservations."""
+        share, rank = self._vacancy.share(group, domain), self._rank(domain & reach)
+        return (share < 1, *rank[:2], -int(10 * share), *rank[2:])
+
     def _only_zone(self, reach: int) -> int:
         if reach not in self._zones:
             zones = [mask for mask in self._machines.domains(names.ZONE).values() if mask & reach]
@@ -200,8 +212,7 @@ class Splitter:
         return self._zones[reach]
 
     def _host_room(self, pod_class: PodClass, stage: Stage) -> Ints:
-        most = min((limit // adds for _, adds, limit in stage.host_rules if adds), default=NO_LIMIT)
-        return np.minimum(self._supply.host_room(pod_class.requests), most)
+        return np.minimum(self._supply.host_room(pod_class.requests), stage.most_per_node)
 
     def _hosts_in(self, mask: int) -> Ints:
         hosts = mask & self._machines.existing & self._supply.usable
@@ -219,6 +230,7 @@ class Splitter:
                 for mask in tally.partition.domains.values()
             ]
             for pod_class in kind.classes:
+                self._followers[attraction].setdefault(pod_class, stage)
                 reach = stage.reach & self._supply.fitting(pod_class.requests) & self._supply.usable
                 # Room on a host may run out, so a domain counts only if the pods can also launch in it.
                 reach = reach & self._machines.offerings or reach

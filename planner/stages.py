@@ -32,6 +32,10 @@ class Stage:
     attracts: list[Attraction] = field(default_factory=list)
 
     @property
+    def most_per_node(self) -> int:
+        return min((limit // adds for _, adds, limit in self.host_rules if adds), default=NO_LIMIT)
+
+    @property
     def tangled(self) -> bool:
         """Whether its place depends on that of other pending pods beyond one node, or theirs on it."""
         return bool(self.spreads or self.avoids or self.feeds or self.follows or self.attracts)

@@ -13,6 +13,7 @@ from headrace.schemas import names
 from headrace.schemas.catalog import Offering
 from headrace.schemas.cluster import NodeClass, Overlay, Reservation
 from headrace.schemas.plan import Policy
+from headrace.schemas.rules import Requirement
 
 TYPES = {each.name: each for each in CATALOG.types}
 BOTH = (names.SPOT, names.ON_DEMAND)
@@ -117,6 +118,15 @@ def test_min_values_is_strict_unless_the_policy_says_otherwise():
     picky = pool("picky", one_of(names.INSTANCE_TYPE, "m5.large", "m5.4xlarge", min_values=2))
     assert "minValues 2" in plan(pods("big", cpu=8), picky).unschedulable[0].reason
     assert plan(pods("big", cpu=8), picky, min_values_policy="BestEffort").node_claims[0].min_values_relaxed
+
+
+def test_min_values_under_a_limit_finds_types_of_like_size():
+    varied = Requirement(names.INSTANCE_TYPE, "Exists", (), 20)
+    only = pool("varied", varied, one_of(names.ARCH, "amd64"), capacity=(names.SPOT,), limits={names.CPU: 64_000})
+    made = plan(pods("web", 50, gib=3), only)
+    assert not made.unschedulable
+    assert all(len(claim.instance_types) >= 20 for claim in made.node_claims)
+    assert sum(max(TYPES[name].vcpus for name in claim.instance_types) for claim in made.node_claims) <= 64
 
 
 def test_reservations_fill_first_and_are_not_overbooked_across_pools_or_windows():

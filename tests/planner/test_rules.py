@@ -1,5 +1,6 @@
 """Rules between pods, preferences, and nodes that exist. The random clusters check validity; these check outcomes."""
 
+import pytest
 from msgspec.structs import replace
 from support.records import A, B, C, by_zone, cluster, left_out, node, one_of, plan, pods, pool, spread, term
 
@@ -66,6 +67,27 @@ def test_pods_follow_a_pending_pod_into_the_one_zone_that_suits_them_all():
     assert (by_zone(made, "web"), by_zone(made, "db")) == ({C: 4}, {C: 1})
 
 
+@pytest.mark.parametrize("zone", [A, B, C])
+@pytest.mark.parametrize(("followed", "weight"), [("web", 0), ("web", 50), ("db", 0)])
+def test_pods_that_must_share_a_zone_choose_the_one_with_free_room(zone, followed, weight):
+    pending = pods("db") + pods("web", 6, affinities=(term(ZONE, followed, weight),))
+    slivers = [node(f"sliver-{each}", cpu=2, zone=each) for each in (A, B, C)]
+    made = plan(pending, *slivers, node("idle", cpu=8, zone=zone))
+    assert (made.node_claims, made.unschedulable) == ((), ())
+
+
+def test_two_groups_do_not_count_on_the_same_free_room():
+    pending = [pod for name in ("one", "two") for pod in pods(name, 4, affinities=(term(ZONE, name),))]
+    made = plan(pending, node("b", zone=B), node("c", zone=C))
+    assert (made.node_claims, made.unschedulable) == ((), ())
+
+
+def test_a_little_free_room_does_not_draw_a_group_from_the_heavier_pool():
+    pools = pool("heavy", one_of(ZONE, B), weight=9), pool("light")
+    made = plan(pods("web", 8, affinities=(term(ZONE, "web"),)), node("small", cpu=2, zone=C), *pools)
+    assert {claim.node_pool for claim in made.node_claims} == {"heavy"}
+
+
 def test_a_node_is_sized_for_a_pod_and_those_that_must_sit_beside_it():
     caches = pods("cache", 3, anti_affinities=(term(HOSTNAME, "cache"),))
     made = plan(caches + pods("web", 6, cpu=3, affinities=(term(HOSTNAME, "cache"),)))
@@ -75,6 +97,16 @@ def test_a_node_is_sized_for_a_pod_and_those_that_must_sit_beside_it():
 def test_affinity_to_nothing_is_explained():
     made = plan(pods("web", affinities=(term(ZONE, "db"),)))
     assert "pod affinity on topology.kubernetes.io/zone to pods with app=db" in made.unschedulable[0].reason
+
+
+def test_the_reason_says_that_one_pod_must_match_every_affinity_term():
+    made = plan(pods("db") + pods("cache") + pods("web", affinities=(term(ZONE, "db"), term(ZONE, "cache"))))
+    assert "to pods with app=db that are also pods with app=cache: no such pod" in made.unschedulable[0].reason
+
+
+def test_the_reason_names_a_spread_that_keeps_pods_from_those_they_follow():
+    made = plan(pods("db") + pods("web", 3, affinities=(term(HOSTNAME, "db"),), spreads=(spread(ZONE, "web"),)))
+    assert made.unschedulable[0].reason.endswith("in a domain that its topology spread allows")
 
 
 def test_a_preference_holds_as_far_as_it_can_and_can_be_ignored():
