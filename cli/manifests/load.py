@@ -1,6 +1,6 @@
 """From paths to the records that the planner takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,12 +66,25 @@ def _records(manifests: Manifests, warn: Warn) -> Loaded:
     budgets = PodBudgets(manifests, [*pods.pending, *pods.others])
     objects += filter(None, (each.read(budgets.trim) for each in manifests.of("PodDisruptionBudget")))
     templates = [each for each in objects if isinstance(each, cluster.Template)]
-    used = {each.shape.namespace for group in (daemon_sets, templates, pods.pending, pods.others) for each in group}
+    shapes = {each.shape: each.key for group in (daemon_sets, templates, pods.others, pods.pending) for each in group}
+    if "Namespace" not in manifests.kinds:
+        _warn_of_namespace_selectors(shapes, warn)
+    used = {each.namespace for each in shapes}
     implied = (name for name in sorted(used) if not manifests.has("Namespace", name))
     objects += (trim_namespace(Namespace(Metadata(name))) for name in implied)
     node_classes = [each.read(node_class_of) for each in manifests.of("EC2NodeClass")]
     objects += _usable_pools(manifests, warn)
     return Loaded(node_classes, objects, pods.pending)
+
+
+def _warn_of_namespace_selectors(shapes: Mapping[cluster.Shape, str], warn: Warn) -> None:
+    """Once, if a rule reads a label that a namespace known only by name does not have."""
+    implied = {label for label, _ in trim_namespace(Namespace(Metadata())).labels}
+    for shape, key in shapes.items():
+        terms = (*shape.rules.affinities, *shape.rules.anti_affinities)
+        if labels := {each.key for term in terms for each in term.selector.namespace_labels or ()} - implied:
+            warn(f"{key} has a namespaceSelector on {min(labels)}, but there are no Namespaces to match; add them")
+            return
 
 
 def _with_successors(loaded: Loaded) -> Loaded:

@@ -369,3 +369,20 @@ def test_a_namespace_that_is_only_used_still_has_its_name_label():
 
 def test_a_missing_runtime_class_is_not_ignored():
     assert "RuntimeClass kata is not among" in pending(pod(runtimeClassName="kata"))[0].shape.rules.unsupported
+
+
+@pytest.mark.parametrize(
+    ("labels", "namespaces", "warns"),
+    [
+        ({"team": "a"}, [], True),
+        ({"team": "a"}, [manifest("v1", "Namespace", "default")], False),
+        ({"kubernetes.io/metadata.name": "a"}, [], False),
+        ({}, [], False),
+    ],
+)
+def test_a_namespace_selector_needs_namespaces(labels, namespaces, warns):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}, "namespaceSelector": {"matchLabels": labels}}
+    web, warnings = pod(affinity={"podAntiAffinity": {REQUIRED: [term]}}), []
+    load([node_class(), node_pool(), web, *namespaces], warnings.append)
+    warning = "default/web has a namespaceSelector on team, but there are no Namespaces to match; add them"
+    assert warnings == ([warning] if warns else [])
