@@ -5,6 +5,7 @@ from support.manual import FENCED, PAGES, ROOT, blocks
 
 from headrace.cli.manifests.objects import Manifests
 from headrace.cli.settings import SETTINGS
+from headrace.schemas.api.kinds import KINDS
 
 
 def prose(page):
@@ -43,3 +44,15 @@ def test_manifests_are_read_without_complaint(block):
 def test_every_setting_is_described():
     described = set(re.findall(r"`([A-Z_]+)`", (ROOT / "docs/settings.md").read_text()))
     assert {each.variable for each in SETTINGS.flags()} - described == set()
+
+
+def test_the_dump_has_every_kind_that_is_watched():
+    [dump] = [each for block in blocks("sh") for each in block.commands() if "> cluster.json" in each]
+    short = {"poddisruptionbudgets": "pdb", "persistentvolumeclaims": "pvc", "persistentvolumes": "pv"}
+    groups = {
+        "karpenter.sh": "karpenter",
+        "karpenter.k8s.aws": "karpenter",
+        "autoscaling.x-k8s.io": "autoscaling.x-k8s.io",
+    }
+    wanted = {groups.get(each.group) or short.get(each.plural, each.plural) for each in KINDS}
+    assert wanted - set(re.findall(r"[\w.-]+", dump)) == set()
