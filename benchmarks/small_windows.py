@@ -22,7 +22,7 @@ def main(windows: int = 200, seed: int = 0) -> None:
         for number in track(range(windows), title, transient=True):
             items = small_window(random.Random(f"{seed} {number}"), with_rules)
             loaded = load_bytes([("window.json", json.dumps(items).encode())], print)
-            plan, seconds = solve_loaded(loaded, catalog, Policy())
+            (plan, _), seconds = solve_loaded(loaded, catalog, Policy())
             excess.append(max(0, sum(each.price_per_hour for each in plan.node_claims) / optimum(loaded, catalog) - 1))
             milliseconds.append(seconds * 1000)
         print(

@@ -10,7 +10,7 @@ import typer
 
 from ..schemas.catalog import Catalog
 from ..schemas.cluster import Claim, Node, Pool
-from ..schemas.plan import Plan, Policy
+from ..schemas.plan import Policy
 from .flags import MoreFiles, with_groups
 from .policy import POLICY
 from .progress import working
@@ -56,7 +56,7 @@ def plan(
     prices = catalog_from(catalog)
     _warn_of_unknown_zones(loaded, prices)
     with working("Planning"):
-        solved, solve_seconds = _solve(loaded, prices, policy)
+        solved, solve_seconds = solve_loaded(loaded, prices, policy)
         preview = consolidate_loaded(loaded, prices, policy, solved) if consolidate else None
     result = solved.plan
     if output == "table":
@@ -72,13 +72,8 @@ def plan(
     raise typer.Exit(SOME_POD_UNSCHEDULABLE if result.unschedulable or refused else 0)
 
 
-def solve_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple[Plan, float]:
+def solve_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple["Solved", float]:
     """The plan, and the seconds from decoded records and resolved instance types to the finished decision."""
-    solved, seconds = _solve(loaded, catalog, policy)
-    return solved.plan, seconds
-
-
-def _solve(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple["Solved", float]:
     from ..planner.cluster import Cluster
     from ..planner.offline_requests import solve_with_requests
     from ..planner.preview import with_standing

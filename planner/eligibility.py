@@ -12,6 +12,9 @@ from .allowances import most_disrupted
 from .cluster import Cluster
 from .protection import Protection, anchor, is_movable
 
+BOOKED = "a ProvisioningRequest has booked room on it"
+AWAITED = "pods are on their way to it"
+
 _MINUTE_MS = 60_000
 _REPAIR_AFTER_MS = {"AcceleratedHardwareReady": 10 * _MINUTE_MS}
 _REPAIR_USUALLY_AFTER_MS = 30 * _MINUTE_MS

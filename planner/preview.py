@@ -11,7 +11,7 @@ from ..schemas.disruption import FOREVER
 from ..schemas.plan import Policy
 from .cluster import Cluster
 from .disruption import Disruption, Disruptor
-from .eligibility import Survey
+from .eligibility import AWAITED, BOOKED, Survey
 from .gangs import hold
 from .offline_requests import Solved
 from .standing import has_standing, shortfall
@@ -62,10 +62,8 @@ def _busy(cluster: Cluster, solved: Solved) -> dict[str, str]:
     """A dump does not say where room was booked, so the nodes launched for an open request are kept as well."""
     tickets = {each.ticket for each in cluster.all(Request).values() if not each.closed}
     launched = (key for key, each in cluster.all(Claim).items() if each.request in tickets)
-    booked = dict.fromkeys(
-        (*launched, *(pod.node for pod in solved.booked)), "a ProvisioningRequest has booked room on it"
-    )
-    return {name: "pods are on their way to it" for name, _ in solved.plan.existing_nodes} | booked
+    booked = dict.fromkeys((*launched, *(pod.node for pod in solved.booked)), BOOKED)
+    return {name: AWAITED for name, _ in solved.plan.existing_nodes} | booked
 
 
 def _unpaced(pool: Pool) -> Pool:

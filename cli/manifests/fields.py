@@ -40,6 +40,7 @@ _UNREAD = {
     (KubeletSizing, "systemReservedCgroup"),
 }
 _RESOURCE_LISTS = (".requests", ".limits", ".default", ".defaultRequest")
+_COUNTS_OR_PERCENTAGES = (".minAvailable", ".maxUnavailable")
 _RESOURCES = ("cpu", "memory", "ephemeral-storage", "storage", "pods", "nodes")
 _BOUNDS = {"Length": "characters", "Items": "entries", "Properties": "entries"}
 _ANY = inspect.AnyType()
@@ -63,6 +64,8 @@ class Review:
             if problem := _broken_bound(value, shape.extra_json_schema or {}):
                 self.errors.append(FieldError(path, problem))
         elif kind is inspect.UnionType:
+            if path.endswith(_COUNTS_OR_PERCENTAGES):
+                return self._value(value, inspect.IntType(), path)
             if len(shape.types) == 2 and shape.includes_none:
                 return self._value(value, shape.types[0], path)
         elif given is dict:

@@ -83,4 +83,4 @@ def _count(value: int | str, total: int, path: str) -> int:
         return value
     if percentage := re.fullmatch(r"(100|[0-9]{1,2})%", str(value)):
         return -(-int(percentage[1]) * total // 100)
-    raise FieldError(path, f"must be a number of pods, without quotes, or a percentage up to 100%, not {value!r}")
+    raise FieldError(path, f"must be a number of pods or a percentage up to 100%, not {value!r}")

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ...planner.disruption import Disruption, Disruptor, evictions_of, places_of
+from ...planner.eligibility import AWAITED, BOOKED
 from ...planner.protection import is_resident
 from ...planner.standing import shortfall
 from ...schemas import events, names
@@ -80,10 +81,10 @@ def busy_nodes(state: State, cut: Cut) -> dict[str, str]:
     ledger = state.ledger
     busy = dict.fromkeys(_resting(state, cut), "a move of it was cancelled a short while ago")
     busy |= {key: f"it is part of move {node.move}" for key, node in state.seen.all(Node).items() if node.move}
-    busy |= {name: "pods are on their way to it" for name, target in ledger.targets.items() if target.pods}
+    busy |= {name: AWAITED for name, target in ledger.targets.items() if target.pods}
     for name, move in ledger.moves.moves.items():
         busy |= dict.fromkeys(move.destinations, f"it is taking the pods of move {name}")
-    return busy | dict.fromkeys(state.bookings.booked_nodes(), "a ProvisioningRequest has booked room on it")
+    return busy | dict.fromkeys(state.bookings.booked_nodes(), BOOKED)
 
 
 def spared_claims(state: State, cut: Cut) -> set[str]:

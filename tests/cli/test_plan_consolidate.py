@@ -211,3 +211,10 @@ def test_a_node_that_only_takes_moved_pods_is_not_listed_as_kept():
         [{"a": ["default/web"]}],
         {},
     )
+
+
+def test_a_quoted_count_in_a_budget_is_read_and_mentioned():
+    objects, warnings = [manifests.node_class(), POOL, *THREE], []
+    quoted = manifests.load([*objects, budget({"minAvailable": "2"})], warnings.append)
+    assert quoted == manifests.load([*objects, budget({"minAvailable": 2})])
+    assert ["minAvailable: read as 2" in each for each in warnings] == [True]

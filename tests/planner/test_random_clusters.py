@@ -76,7 +76,7 @@ for objects in clusters:
     loaded = load(objects)
     for records in (loaded.objects, loaded.pending):
         random.Random(sys.argv[1]).shuffle(records)
-    plans.append(json.loads(encode_report(solve_loaded(loaded, prices, Policy())[0], prices, 0, "json")))
+    plans.append(json.loads(encode_report(solve_loaded(loaded, prices, Policy())[0].plan, prices, 0, "json")))
 json.dump(plans, sys.stdout)
 """
 

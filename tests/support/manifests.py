@@ -83,5 +83,5 @@ def load(objects, warn=print):
 def plan(objects, catalog, policy=None):
     """What `headrace plan -o json` prints, less the time that it took."""
     prices = read_catalog(json.dumps(catalog).encode())
-    result, _ = solve_loaded(load(objects), prices, policy or Policy())
-    return json.loads(encode_report(result, prices, 0, "json"))
+    solved, _ = solve_loaded(load(objects), prices, policy or Policy())
+    return json.loads(encode_report(solved.plan, prices, 0, "json"))
