@@ -1,21 +1,27 @@
 """1,000 check-capacity requests against 1,000 nodes.
 
     python benchmarks/provisioning_requests.py           # planning alone
-    python benchmarks/provisioning_requests.py --live    # and the conditions, after sourcing a sandbox's env file
+    python benchmarks/provisioning_requests.py --live    # and the conditions, in a sandbox of its own
 
-The sandbox must be running with --no-workers. The requests exist before the workers start, so they arrive at once.
+The requests exist before the workers start, so they arrive at once.
 """
 
 import argparse
 import asyncio
+import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import msgspec
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.sandbox import Sandbox, sandbox_process
 
 from headrace.kube.client import Client, connect
 from headrace.planner.solve import VERSION, warm_up
@@ -62,13 +68,13 @@ def planning(count: int) -> None:
     print("planning, best of 3: {:.2f} s ({:.2f} s of CPU)".format(*min(times)), dict(outcomes))
 
 
-async def live(count: int) -> None:
-    async with connect() as api:
+async def live(box: Sandbox, count: int) -> None:
+    async with connect(box.kubeconfig) as api:
         for kind, each in objects(count).items():
             await asyncio.gather(*(api.create(kind, obj) for obj in each))
         command = [sys.executable, "-m", "headrace", "run", "watcher", "catalog", "scheduler", "conditions"]
         started = time.perf_counter()
-        workers = await asyncio.create_subprocess_exec(*command, stderr=subprocess.PIPE)
+        workers = await asyncio.create_subprocess_exec(*command, env=os.environ | box.env, stderr=subprocess.PIPE)
         try:
             ready = await _until_deciding(workers)
             while await _unanswered(api):  # noqa: ASYNC110
@@ -98,4 +104,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     planning(arguments.count)
     if arguments.live:
-        asyncio.run(live(arguments.count))
+        with tempfile.TemporaryDirectory() as name, sandbox_process(Path(name) / "box", "--no-workers") as box:
+            asyncio.run(live(box.wait_until_ready(), arguments.count))
