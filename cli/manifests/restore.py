@@ -54,7 +54,8 @@ def _fields(record: cluster.ClusterObject) -> Json | None:
         case cluster.Namespace():
             return {"metadata": {"labels": dict(record.labels)}}
         case cluster.VolumeClaim():
-            spec = filled(volumeName=record.volume, accessModes=record.single_pod and ["ReadWriteOncePod"])
+            modes = filled(ReadWriteOncePod=record.single_pod, ReadWriteOnce=record.single_node)
+            spec = filled(volumeName=record.volume, accessModes=list(modes))
             spec |= {} if record.storage_class is None else {"storageClassName": record.storage_class}
             chosen = filled(**{"volume.kubernetes.io/selected-node": record.node})
             return {
