@@ -131,7 +131,7 @@ class Splitter:
             if not gains.get(best):
                 return
             tried |= best
-            self._vacancy.take(group, best)
+            self._vacancy.take(group, self._hosts_in(best))
             yield best
 
     def _deal(self, pod_class: PodClass, stage: Stage, count: int, reach: int) -> int:
@@ -202,7 +202,7 @@ class Splitter:
 
     def _rank_for(self, group: Group, domain: int, reach: int) -> tuple[float, ...]:
         """Free room for all of the group comes first. Room for some, by tenths, comes after weight and reservations."""
-        share, rank = self._vacancy.share(group, domain), self._rank(domain & reach)
+        share, rank = self._vacancy.share(group, self._hosts_in(domain)), self._rank(domain & reach)
         return (share < 1, *rank[:2], -int(10 * share), *rank[2:])
 
     def _only_zone(self, reach: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints
+from .arrays import Floats, Ints
 from .classes import PodClass
 from .masks import to_flags
 from .stages import Stage
@@ -17,19 +17,16 @@ class Vacancy:
     def __init__(self, supply: Supply) -> None:
         self._supply = supply
         self._free = supply.room[: len(supply.machines.hosts)].copy()
-        self._open = supply.machines.existing & supply.usable
 
-    def share(self, group: Group, domain: int) -> float:
-        """How much of the group fits on the domain's hosts, from 0 to 1."""
-        if not domain & self._open:
+    def share(self, group: Group, rows: Ints) -> float:
+        """How much of the group fits on these hosts, from 0 to 1."""
+        if not len(rows):
             return 0.0
-        rows = self._rows(domain)
         return self._seat(group, rows, self._free[rows]) / sum(len(each.pods) for each, _ in group)
 
-    def take(self, group: Group, domain: int) -> None:
+    def take(self, group: Group, rows: Ints) -> None:
         """So that the next group does not count on the same room."""
-        if domain & self._open:
-            rows = self._rows(domain)
+        if len(rows):
             self._seat(group, rows, free := self._free[rows])
             self._free[rows] = free
 
@@ -38,14 +35,8 @@ class Vacancy:
         for pod_class, stage in group:
             need = np.array(self._supply.vector(pod_class.requests), np.float64)
             fits = np.clip((free[:, need > 0] // need[need > 0]).min(axis=1), 0, stage.most_per_node)
-            fits *= self._flags(stage.reach)[rows]
+            fits *= to_flags([stage.reach & self._supply.machines.existing], len(self._free))[0][rows]
             taken = np.clip(len(pod_class.pods) - (fits.cumsum() - fits), 0, fits)
             free -= taken[:, None] * need
             seated += int(taken.sum())
         return seated
-
-    def _rows(self, mask: int) -> Ints:
-        return np.flatnonzero(self._flags(mask))
-
-    def _flags(self, mask: int) -> Bools:
-        return np.asarray(to_flags([mask & self._open], len(self._free))[0])
