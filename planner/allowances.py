@@ -6,6 +6,7 @@ from functools import lru_cache
 from cronsim import CronSim, CronSimError
 
 from ..schemas.disruption import FOREVER, DisruptionRules, NodeBudget
+from ..schemas.quantity import percent_of
 
 _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
@@ -30,7 +31,7 @@ def most_disrupted(rules: DisruptionRules, reason: str, nodes: int, at: int) -> 
 
 
 def _count(text: str, nodes: int) -> int:
-    return -(-int(text[:-1]) * nodes // 100) if text.endswith("%") else int(text)
+    return percent_of(int(text[:-1]), nodes) if text.endswith("%") else int(text)
 
 
 @lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ from ..schemas import names
 from ..schemas.cluster import Claim, Node, Pod, PodBudget, Pool, VolumeClaim
 from ..schemas.disruption import DRIFTED, EMPTY, FOREVER, UNDERUTILIZED
 from ..schemas.plan import Policy
+from ..schemas.quantity import percent_of
 from .allowances import most_disrupted
 from .cluster import Cluster
 from .protection import Protection, anchor, is_movable
@@ -34,7 +35,7 @@ class Member(NamedTuple):
 
 def most_repaired(nodes: int, policy: Policy) -> int:
     """In a pool of this many."""
-    return -(-nodes * _MOST_UNHEALTHY_PERCENT // 100) if "NodeRepair" in policy.feature_gates else 0
+    return percent_of(_MOST_UNHEALTHY_PERCENT, nodes) if "NodeRepair" in policy.feature_gates else 0
 
 
 def _follows_to_node(pod: Pod) -> bool:

@@ -10,6 +10,7 @@ from ..schemas.base import pairs
 from ..schemas.catalog import Offering
 from ..schemas.cluster import Buffer, Claim, Node, Pod, Pool, Shape, Template
 from ..schemas.plan import PlannedClaim, Policy
+from ..schemas.quantity import percent_of
 from ..schemas.rules import HostPort, Requirement, Rules, Toleration
 from .claims import claim_of
 from .cluster import Cluster
@@ -81,7 +82,7 @@ def _count(buffer: Buffer, shape: Shape, replicas: int) -> int:
     requests = dict(shape.requests)
     caps = [limit // requests[name] for name, limit in buffer.limits if name in requests]
     if buffer.replicas is not None or buffer.percentage is not None:
-        caps.append(max(buffer.replicas or 0, -(-(buffer.percentage or 0) * replicas // 100)))
+        caps.append(max(buffer.replicas or 0, percent_of(buffer.percentage or 0, replicas)))
     return min(min(caps, default=0), _MOST_SPARE_PODS)
 
 

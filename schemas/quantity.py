@@ -69,3 +69,8 @@ def _is_bytes(resource: str) -> bool:
 
 def _decimal(number: float, places: int) -> str:
     return f"{number:.{places}f}".rstrip("0").rstrip(".")
+
+
+def percent_of(percent: int, total: int) -> int:
+    """Rounded up, as Kubernetes and Karpenter count pods and nodes."""
+    return -(-percent * total // 100)

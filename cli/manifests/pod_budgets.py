@@ -11,6 +11,7 @@ from ...schemas.api.disruption import PodDisruptionBudget, PodDisruptionBudgetSt
 from ...schemas.api.meta import FieldError
 from ...schemas.base import Labels
 from ...schemas.cluster import Pod, PodBudget
+from ...schemas.quantity import percent_of
 from ...schemas.rules import Term
 from .controllers import identity
 from .objects import Manifests
@@ -82,5 +83,5 @@ def _count(value: int | str, total: int, path: str) -> int:
     if isinstance(value, int) and value >= 0:
         return value
     if percentage := re.fullmatch(r"(100|[0-9]{1,2})%", str(value)):
-        return -(-int(percentage[1]) * total // 100)
+        return percent_of(int(percentage[1]), total)
     raise FieldError(path, f"must be a number of pods or a percentage up to 100%, not {value!r}")
