@@ -24,7 +24,7 @@ from .warmup import is_compiled, sample
 __all__ = ["VERSION", "is_compiled", "judge_pools", "place", "solve", "warm_up"]
 
 # Raise this whenever the same input may give another plan, so that replay can name the cause of a difference.
-VERSION = 6
+VERSION = 7
 
 
 def solve(

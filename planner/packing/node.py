@@ -124,3 +124,10 @@ def random(state: Ints) -> float:
     """From 0 to 1, by Park and Miller's generator."""
     state[0] = state[0] * 48271 % 2147483647
     return float(state[0] / 2147483647)
+
+
+@inner
+def copy(source: Floats | Ints, target: Floats | Ints) -> None:
+    """Assigning one slice to another would allocate."""
+    for index in range(len(source)):
+        target[index] = source[index]

@@ -7,7 +7,7 @@ from ..tallies import NO_LIMIT
 from .exact import Table, count_states, solve_exactly
 from .greedy import build
 from .jit import inner, kernel
-from .node import random, spend
+from .node import copy, random, spend
 from .problem import BIN, COUNT, END, FIRST, ITEM, TIMES, Bins, Guide, Items, Layout, Node, Work
 
 MOST_VICTIMS = 4
@@ -36,7 +36,7 @@ def repack(
     work.left[:] = 0
     while work.state[1] < steps:
         size = _choose_victims(bins, guide, work, layout, victims)
-        _copy(headroom, trial_headroom)
+        copy(headroom, trial_headroom)
         bill = before = 0.0
         work.live[-1] = 0
         for index in range(size):
@@ -61,7 +61,7 @@ def repack(
         # At the same price, waste gathered on one node is a step towards a smaller node.
         if cost < bill - _TIE or (cost <= ceiling and after > before):
             _replace(layout, victims[:size], first, 1 if bins.charge.shape[1] else NO_LIMIT)
-            _copy(trial_headroom, headroom)
+            copy(trial_headroom, headroom)
         else:
             layout.size[0], layout.size[1] = first, first_entry
         work.state[1] += 100
@@ -144,9 +144,3 @@ def _occurrences(victims: Ints, pattern: int) -> int:
     for victim in victims:
         count += victim == pattern
     return count
-
-
-@inner
-def _copy(source: Floats, target: Floats) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]

@@ -9,7 +9,8 @@ from ..arrays import Floats, Ints
 from ..tallies import NO_LIMIT
 from .exact import Table, solve_exactly
 from .greedy import build
-from .problem import ADDS, BIN, COUNT, COUNTER, END, FIRST, ITEM, LIMIT, TIMES, Bins, Guide, Items, Layout, Node, Work
+from .problem import ADDS, BIN, COUNTER, LIMIT, TIMES, Bins, Guide, Items, Layout, Node, Work
+from .rebuild import Trial, line_up, rebuild
 from .repack import MOST_VICTIMS, repack
 from .valuation import cost_alone, resource_rates
 
@@ -18,8 +19,7 @@ _EXACT_STATES = 20_000
 _LIMIT_PENALTIES = (1.0, 30.0)
 _REPACK_EXACT_STATES = 400
 _TRIES = 6
-_REBUILD_SHARE = 0.3  # Of the steps; repacking gets the rest.
-_CORRECTION = 0.3
+_REBUILD_SHARE = 0.5  # Of the steps; repacking gets the rest.
 _AWKWARDNESS = 0.06  # How much of what an item would cost alone, beyond its floor, counts as its value.
 _CHOOSY = 1.5
 
@@ -33,7 +33,7 @@ class Attempt(NamedTuple):
 
 
 def step_budget(pods: int) -> int:
-    return 500_000 + 100_000 * isqrt(pods)
+    return min(10_000 * pods, 100_000 * isqrt(pods))
 
 
 class Search:
@@ -54,12 +54,12 @@ class Search:
         value = floor + _AWKWARDNESS * np.maximum(alone - floor, 0)
         # Choosy items go first, which leaves the easy ones to fill the gaps.
         choice = bins.allows.sum(axis=1)
-        self._haste = np.where(choice < choice.max(), _CHOOSY, 1.0)[items.reach]
-        self._guide = Guide(rate, floor, value, value * self._haste)
+        haste = np.where(choice < choice.max(), _CHOOSY, 1.0)[items.reach]
+        self._guide = Guide(rate, floor, value, value * haste)
 
     def run(self, steps: int) -> Attempt:
         """With no steps, the first fleet that holds all it can."""
-        best = latest = self._build(self._bins, self._guide)
+        best = self._build(self._bins, self._guide)
         for penalty in _LIMIT_PENALTIES:
             if best.unplaced_value:
                 best = min(best, self._build_thrifty(penalty), key=_merit)
@@ -68,11 +68,8 @@ class Search:
             exact = self._solve_exactly(best.bill)
             if exact.bill < np.inf:
                 return self._with_unplaceable(exact)
-        guide, one_pass = self._guide, int(self._work.state[1])
-        while self._work.state[1] + one_pass < steps * _REBUILD_SHARE and not best.unplaced_value:
-            guide = self._corrected(guide, latest)
-            latest = self._build(self._bins, guide)
-            best = min(best, latest, key=_merit)
+        if steps and best.layout.size[0] and not best.left.any():
+            self._rebuild(best, int(steps * _REBUILD_SHARE))
         if best.layout.size[0]:
             table = Table.empty(_REPACK_EXACT_STATES, self._items.need.shape[1])
             victims, trial = np.zeros(MOST_VICTIMS, np.int64), best.headroom.copy()
@@ -84,12 +81,11 @@ class Search:
         return attempt._replace(left=np.where(self.placeable, attempt.left, self._all))
 
     def _begin(self, guide: Guide) -> tuple[Floats, Layout]:
-        order = np.argsort(-guide.urgency, kind="stable")
-        order = order[self.placeable[order]]
-        self._work.left[:] = self._items.counts
-        self._work.live[: len(order)] = order
-        self._work.live[-1] = len(order)
-        return self._headroom.copy(), Layout.empty(2 * self._pods + 1)
+        line_up(self._items, guide, self._work)
+        return self._headroom.copy(), self._layout()
+
+    def _layout(self) -> Layout:
+        return Layout.empty(2 * self._pods + 1)
 
     def _finish(self, bill: float, headroom: Floats, layout: Layout) -> Attempt:
         left = self._work.left.copy()
@@ -123,19 +119,11 @@ class Search:
         attempt.layout.bill[: len(patterns)] -= surcharge[patterns[:, BIN]]
         return attempt._replace(bill=float((attempt.layout.bill[: len(patterns)] * patterns[:, TIMES]).sum()))
 
-    def _corrected(self, guide: Guide, attempt: Attempt) -> Guide:
-        """Move each item's value towards what it really cost, so that the awkward ones get first pick next time."""
-        layout, base = attempt.layout, self._guide.value
-        patterns, entries = layout.patterns[: layout.size[0]], layout.entries[: layout.size[1]]
-        pattern = np.repeat(np.arange(len(patterns)), patterns[:, END] - patterns[:, FIRST])
-        item, count = entries[:, ITEM], entries[:, COUNT]
-        worth = np.bincount(pattern, guide.value[item] * count)
-        markup = (layout.bill[: len(patterns)] - guide.rate[-1]) / worth
-        paid = np.bincount(item, markup[pattern] * count * patterns[pattern, TIMES], len(base))
-        ratio = np.where(self.placeable, paid / np.maximum(self._items.counts - attempt.left, 1), 1)
-        value = guide.value * (1 + _CORRECTION * (np.clip(ratio, 0.5, 2) - 1))
-        premium = value / np.where(self.placeable, base, 1)
-        return guide._replace(value=value, urgency=value * self._haste * premium)
+    def _rebuild(self, best: Attempt, steps: int) -> None:
+        guide = self._guide._replace(value=self._guide.value.copy(), urgency=self._guide.urgency.copy())
+        trial = Trial(guide, self._layout(), self._headroom.copy(), np.empty(len(guide.value)))
+        scratch = (self._work, self._node, best.headroom, best.layout, trial)
+        rebuild(self._items, self._bins, self._guide, *scratch, self._headroom, steps)
 
 
 def _merit(attempt: Attempt) -> tuple[float, float]:
