@@ -38,7 +38,7 @@ class Assignment:
         self.existing = sorted((hosts[row].name, self._take(*contents)) for row, contents in packer.on_hosts)
         self.claims: list[PlannedClaim] = []
         self.rows: dict[str, int] = {}
-        self._stem = base64.b32encode(hashlib.sha256(seed.encode()).digest())[:8].decode().lower()
+        self._stem = base64.b32encode(hashlib.sha256(seed.encode()).digest()[:5]).decode().lower()
         self._numbers = count()
         self._blanks: dict[int, PlannedClaim] = {}
         by_name = sorted(range(len(supply.resources)), key=supply.resources.__getitem__)

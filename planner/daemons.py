@@ -34,14 +34,14 @@ class Daemons:
 
     def reserve(self, room: Floats, resources: Sequence[str]) -> Floats:
         """The room that daemons will take on each machine. Notes where one cannot fit."""
-        overhead = np.zeros_like(room)
+        overhead = np.zeros(room.shape)
         together: dict[int, list[Daemon]] = {}
         for daemon in self.all:
             together.setdefault(daemon.awaited, []).append(daemon)
         for mask, daemons in together.items():
             flags = to_flags([mask], len(room))[0]
-            total = [sum(daemon.requests.get(name, 0) for daemon in daemons) for name in resources]
-            overhead += flags[:, None] * np.array(total, np.float64)
+            for column, name in enumerate(resources):  # NumPy is slow across rows this short.
+                overhead[:, column] += flags * float(sum(daemon.requests.get(name, 0) for daemon in daemons))
         if (overhead > room).any():
             self._find_misfits(room, overhead, resources)
         return overhead

@@ -13,7 +13,7 @@ from .bins import choose_bins
 from .free_room import use_free_room
 from .masks import lowest, union
 from .packing.problem import Items
-from .packing.search import Search, step_budget
+from .packing.search import search, step_budget
 from .parts import Part
 from .patterns import Patterns
 from .stages import Stages
@@ -103,7 +103,7 @@ class Packer:
         )
         bins, rows = choose_bins(supply, items, columns, masks, self.headroom, heed_min_values)
         if len(rows):
-            best = Search(items, bins, self.headroom, len(self._stages.counters)).run(steps)
+            best = search(items, bins, self.headroom, len(self._stages.counters), steps)
             self._left[chosen], self.headroom = best.left, best.headroom
             if best.layout.size[0]:
                 self.launches.append(Patterns.of(best.layout, rows, bins.charge, chosen, self.items, self.reaches))

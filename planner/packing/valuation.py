@@ -2,11 +2,29 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats
+from ..tallies import NO_LIMIT
 from .jit import kernel
-from .problem import Bins, Items
+from .problem import ADDS, COUNTER, LIMIT, Bins, Guide, Items
 
 _TOLERANCE = 1e-11
+_AWKWARDNESS = 0.06  # How much of what an item would cost alone, beyond its floor, counts as its value.
+_CHOOSY = 1.5
+
+
+def appraise(items: Items, bins: Bins) -> tuple[Items, Guide]:
+    """The items, with a count of zero for those that no bin holds, and what they are worth."""
+    alone = np.empty(len(items.counts))
+    _cost_alone(items, bins, bins.price[:, None] / np.maximum(bins.room, 1), alone)
+    placeable = alone < np.inf
+    items, alone = items._replace(counts=items.counts * placeable), np.where(placeable, alone, 0)
+    rate = resource_rates(bins, (items.need * items.counts[:, None]).sum(axis=0), _forced_nodes(items))
+    floor = (items.need * rate[:-1]).sum(axis=1)
+    value = floor + _AWKWARDNESS * np.maximum(alone - floor, 0)
+    # Choosy items go first, which leaves the easy ones to fill the gaps.
+    choice = bins.allows.sum(axis=1)
+    haste = np.where(choice < choice.max(), _CHOOSY, 1.0)[items.reach]
+    return items, Guide(rate, floor, value, value * haste)
 
 
 def resource_rates(bins: Bins, demand: Floats, nodes: float) -> Floats:
@@ -26,6 +44,15 @@ def resource_rates(bins: Bins, demand: Floats, nodes: float) -> Floats:
     tableau[rows, :size] = bins.price
     _dual_simplex(tableau)
     return np.asarray(np.maximum(tableau[rows, size:-1], 0) / scale)
+
+
+def _forced_nodes(items: Items) -> float:
+    """The most nodes that any one counter's limit forces."""
+    lengths = items.rule_end - items.rule_start
+    item = np.repeat(np.arange(len(lengths)), lengths)
+    rules = items.rules[np.arange(len(item)) + (items.rule_end - lengths.cumsum())[item]]
+    share = items.counts[item] * rules[:, ADDS] / np.maximum(rules[:, LIMIT], 1) * (rules[:, LIMIT] < NO_LIMIT)
+    return float(np.bincount(rules[:, COUNTER], share).max(initial=0))
 
 
 @kernel
@@ -53,10 +80,10 @@ def _dual_simplex(tableau: Floats) -> None:
 
 
 @kernel
-def cost_alone(items: Items, bins: Bins, unit_price: Floats, cost: Floats, first_bin: Ints) -> None:
-    """For each item: its cost on nodes cut to its own shape, and the first bin that holds it, or -1."""
+def _cost_alone(items: Items, bins: Bins, unit_price: Floats, cost: Floats) -> None:
+    """For each item: its cost on nodes cut to its own shape, or infinity if no bin holds it."""
     for item in range(len(cost)):
-        cost[item], first_bin[item] = np.inf, -1
+        cost[item] = np.inf
         for candidate in range(len(bins.price)):
             if bins.allows[items.reach[item], candidate]:
                 share, holds = 0.0, True
@@ -65,5 +92,3 @@ def cost_alone(items: Items, bins: Bins, unit_price: Floats, cost: Floats, first
                     holds &= items.need[item, resource] <= bins.room[candidate, resource]
                 if holds:
                     cost[item] = min(cost[item], share)
-                    if first_bin[item] < 0:
-                        first_bin[item] = candidate
