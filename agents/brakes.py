@@ -32,7 +32,7 @@ async def paused(api: Client, brake: Brake) -> str:
     return (await api.find(CONFIG_MAPS, KEY, Brakes) or Brakes()).why(brake)
 
 
-async def seen_paused(runtime: "Runtime", brake: Brake) -> str:
+async def seen_paused(runtime: Runtime, brake: Brake) -> str:
     """The same from a watch, for those who ask often."""
     return (await runtime.mirror(CONFIG_MAPS, Brakes, fields=_FIELDS)).get(KEY, Brakes()).why(brake)
 

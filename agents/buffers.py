@@ -29,7 +29,7 @@ class Buffers(Agent[None]):
         self._due: dict[tuple[str, int], float] = {}  # By uid and generation.
         self._pods: dict[str, list[Pod]] = {}  # By namespace, for one pass.
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(_REFRESH_SECONDS, self._wake)
 
     async def handle(self, _: None) -> None:

@@ -35,7 +35,7 @@ class CatalogAgent(Agent[Catalog]):
         finally:
             REGISTRY.unregister(gauges)
 
-    async def batches(self) -> AsyncGenerator[Catalog, None]:
+    async def batches(self) -> AsyncGenerator[Catalog]:
         """Compares with the topic only after a fetch or a loss, so that two replicas do not outbid each other."""
         runtime, epoch = self._runtime, self._runtime.log.epoch
         offset = -1

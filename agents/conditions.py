@@ -26,7 +26,7 @@ class Conditions(Agent[Consumed]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane(16)
 
-    def batches(self) -> AsyncGenerator[Consumed, None]:
+    def batches(self) -> AsyncGenerator[Consumed]:
         return consume(self._runtime.log, topics.DECISIONS, "conditions", is_urgent=False)
 
     async def handle(self, batch: Consumed) -> None:

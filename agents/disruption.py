@@ -42,7 +42,7 @@ class Disruption(Agent[Consumed]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane(16)
 
-    def batches(self) -> AsyncGenerator[Consumed, None]:
+    def batches(self) -> AsyncGenerator[Consumed]:
         return consume(self._runtime.log, topics.DECISIONS, "disruption", is_urgent=False)
 
     async def handle(self, batch: Consumed) -> None:

@@ -60,7 +60,7 @@ class Draining(Agent[None]):
         self._evictions = runtime.api.lane(16, attempts=1)  # A 429 is a disruption budget, and a later pass asks again.
         self._progress: dict[str, _Progress] = {}
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(0.5)
 
     async def handle(self, _: None) -> None:

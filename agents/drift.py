@@ -32,7 +32,7 @@ class Drift(Agent[None]):
         self._instances: dict[str, Instance] = {}
         self._list_at = 0.0
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(10, self._wake)
 
     async def handle(self, _: None) -> None:

@@ -27,7 +27,7 @@ class FleetGauges(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
-    async def batches(self) -> AsyncGenerator[None, None]:
+    async def batches(self) -> AsyncGenerator[None]:
         while True:
             await asyncio.sleep(_EVERY_SECONDS)
             yield

@@ -45,7 +45,7 @@ class Holds:
                 pass
             try:
                 found = await self._api.find(PROVISIONING_REQUESTS, key, ProvisioningRequest)
-            except (Refused, ValueError):  # We may not read it, or it is no name: then nothing stays shut for it.
+            except Refused, ValueError:  # We may not read it, or it is no name: then nothing stays shut for it.
                 found = None
             self._known[key] = request = trim_request(found) if found else None
             return request

@@ -15,7 +15,7 @@ class Ice(Agent[Consumed]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
-    def batches(self) -> AsyncGenerator[Consumed, None]:
+    def batches(self) -> AsyncGenerator[Consumed]:
         return consume(self._runtime.log, topics.LAUNCHES, "ice")
 
     async def handle(self, batch: Consumed) -> None:

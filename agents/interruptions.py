@@ -35,7 +35,7 @@ class Interruptions(Agent[None]):
         self._runtime, self._queue = runtime, runtime.settings.interruption_queue
         self._responder = _Responder(runtime)
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(0 if self._queue else 3600)  # The call itself waits for messages.
 
     async def handle(self, _: None) -> None:
@@ -59,7 +59,7 @@ class StatusChecks(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._responder = runtime, _Responder(runtime)
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(self._runtime.settings.sweep_seconds / 2)
 
     async def handle(self, _: None) -> None:
@@ -75,7 +75,7 @@ class Reports(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._failing = runtime, False
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(0.5)
 
     async def handle(self, _: None) -> None:

@@ -36,7 +36,7 @@ class Launcher(Agent[Consumed]):
         self._fleets = Fleets(runtime)
         self._admission = Admission(runtime, self._api)
 
-    def batches(self) -> AsyncGenerator[Consumed, None]:
+    def batches(self) -> AsyncGenerator[Consumed]:
         return consume(self._runtime.log, topics.DECISIONS, "launcher")
 
     async def handle(self, batch: Consumed) -> None:

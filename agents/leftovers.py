@@ -18,7 +18,7 @@ class Leftovers(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane()
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(10)
 
     async def handle(self, _: None) -> None:

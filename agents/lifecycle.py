@@ -31,7 +31,7 @@ class Lifecycle(Agent[None]):
         self._keeper = Gatekeeper(runtime.settings, self._api)
         self._wake = asyncio.Event()
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(0.5, self._wake)
 
     async def handle(self, _: None) -> None:

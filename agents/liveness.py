@@ -17,7 +17,7 @@ class Liveness(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane(8)
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(1)
 
     async def handle(self, _: None) -> None:

@@ -93,7 +93,7 @@ class _Followed(Agent[Any]):
             metrics.AGENT_FAILURES.labels(self._name).inc()
             raise
 
-    def batches(self) -> AsyncGenerator[Any, None]:
+    def batches(self) -> AsyncGenerator[Any]:
         return self._agent.batches()
 
     async def handle(self, batch: Any) -> None:

@@ -34,7 +34,7 @@ class NodeClasses(Agent[None]):
         self._resolved: dict[tuple[str, int], float] = {}  # By uid and generation.
         self._tidy_at = time.monotonic() + _TIDY_SECONDS
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(5, self._wake)
 
     async def handle(self, _: None) -> None:

@@ -17,7 +17,7 @@ class Overlays(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api, self._wake = runtime, runtime.api.lane(), asyncio.Event()
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(60, self._wake)
 
     async def handle(self, _: None) -> None:

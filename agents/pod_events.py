@@ -22,7 +22,7 @@ class PodEvents(Agent[Consumed]):
         self._runtime, self._api = runtime, runtime.api.lane(4)
         self._said: TTLCache[tuple[str, str], bool] = TTLCache(50_000, _MUTE_SECONDS)
 
-    def batches(self) -> AsyncGenerator[Consumed, None]:
+    def batches(self) -> AsyncGenerator[Consumed]:
         return consume(self._runtime.log, topics.DECISIONS, "events", is_urgent=False)
 
     async def handle(self, batch: Consumed) -> None:

@@ -19,7 +19,7 @@ class Recovery(Agent[None]):
         self._fleets = Fleets(runtime)
         self._refresh_at = time.monotonic() + _FIRST_REFRESH_SECONDS
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(2)
 
     async def handle(self, _: None) -> None:

@@ -22,7 +22,7 @@ class Reservations(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane()
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(self._runtime.settings.sweep_seconds / 2)
 
     async def handle(self, _: None) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import cached_property
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 from ..cloud.account import Cloud
@@ -33,8 +33,6 @@ from ..streams.unavailable import Unavailable
 from . import metrics
 from .views import LiveNode, UnboundPod
 
-T = TypeVar("T")
-P = ParamSpec("P")
 log = logging.getLogger(__name__)
 
 CATALOG_SECONDS = 3600
@@ -71,7 +69,7 @@ class Runtime:
             dry_run=each.validate_by_dry_run,
         )
 
-    async def aws(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def aws[**P, T](self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         async with self._aws_slots:
             try:
                 with metrics.CLOUD_SECONDS.labels(call.__name__).time():
@@ -101,7 +99,7 @@ class Runtime:
                 self._catalog_at = time.monotonic()
             return self._catalog
 
-    async def mirror(
+    async def mirror[T](
         self,
         resource: Resource,
         into: type[T],
@@ -162,11 +160,11 @@ class Runtime:
         await self.launches.close()
 
 
-async def attempt(what: str, step: Awaitable[T]) -> T | None:
+async def attempt[T](what: str, step: Awaitable[T]) -> T | None:
     """One step of a pass that will come round again. Its failure must not hold up the other objects."""
     try:
         return await step
-    except (Conflict, NotFound):
+    except Conflict, NotFound:
         return None
     except OperationError as error:
         log.warning("cannot %s: %s", what, error)

@@ -55,7 +55,7 @@ class Scheduler(Agent[tuple[Seat, list[Entry]]]):
             finally:
                 metrics.scheduler_sees()
 
-    async def batches(self) -> AsyncGenerator[tuple[Seat, list[Entry]], None]:
+    async def batches(self) -> AsyncGenerator[tuple[Seat, list[Entry]]]:
         async with seated(self._runtime.log) as seat:
             log.info("deciding from window %d on", seat.state.ledger.window + 1)
             self._complain_at = time.monotonic() + _DOUBT_SECONDS

@@ -25,7 +25,7 @@ class Steering(Agent[Consumed]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane(12)
 
-    def batches(self) -> AsyncGenerator[Consumed, None]:
+    def batches(self) -> AsyncGenerator[Consumed]:
         return consume(self._runtime.log, topics.DECISIONS, "steering")
 
     async def handle(self, batch: Consumed) -> None:

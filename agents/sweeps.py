@@ -27,7 +27,7 @@ class Sweeps(Agent[None]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._api = runtime, runtime.api.lane()
 
-    async def batches(self) -> AsyncGenerator[None, None]:
+    async def batches(self) -> AsyncGenerator[None]:
         seconds = self._runtime.settings.sweep_seconds
         for _ in range(_EARLY_SWEEPS):
             await asyncio.sleep(min(_EARLY_SECONDS, seconds))

@@ -19,7 +19,7 @@ class Tagging(Agent[None]):
         self._runtime, self._api = runtime, runtime.api.lane()
         self._tries: dict[str, int] = {}
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(_SECONDS)
 
     async def handle(self, _: None) -> None:

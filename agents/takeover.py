@@ -2,13 +2,11 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ..schemas.settings import Role
 from ..streams.bridge import Agent
 from .runtime import Runtime
-
-T = TypeVar("T")
 
 _ONLOOKERS = (Role.WATCHER, Role.CATALOG, Role.ICE)  # They change nothing that Karpenter manages.
 
@@ -18,7 +16,7 @@ def make_agent(role: Role, make: Callable[[Runtime], Agent[Any]], runtime: Runti
     return make(runtime) if role in _ONLOOKERS else _Deferring(make(runtime), runtime)
 
 
-class _Deferring(Agent[T], Generic[T]):
+class _Deferring[T](Agent[T]):
     def __init__(self, agent: Agent[T], runtime: Runtime) -> None:
         self._agent, self._runtime = agent, runtime
 
@@ -27,7 +25,7 @@ class _Deferring(Agent[T], Generic[T]):
         async with self._runtime.karpenter.absent(), self._agent.term():
             yield
 
-    def batches(self) -> AsyncGenerator[T, None]:
+    def batches(self) -> AsyncGenerator[T]:
         return self._agent.batches()
 
     async def handle(self, batch: T) -> None:

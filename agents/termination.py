@@ -32,7 +32,7 @@ class Termination(Agent[None]):
         self._terminating: set[str] = set()  # EC2 has been seen to know these, and has been told.
         self._refused_until: dict[str, float] = {}
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(1)
 
     async def handle(self, _: None) -> None:

@@ -21,7 +21,7 @@ class Usher(Agent[None]):
         self._holds = Holds(self._api, runtime.settings.request_rules)
         self._tried: set[str] = set()  # By uid. The watch may be behind our patch, and a refusal would only repeat.
 
-    def batches(self) -> AsyncGenerator[None, None]:
+    def batches(self) -> AsyncGenerator[None]:
         return ticks(0.5, self._wake)
 
     async def handle(self, _: None) -> None:

@@ -36,7 +36,7 @@ class Watcher(Agent[Published]):
     def term(self) -> AbstractAsyncContextManager[None]:
         return self._runtime.lease("watcher")
 
-    async def batches(self) -> AsyncGenerator[Published, None]:
+    async def batches(self) -> AsyncGenerator[Published]:
         async with publishing(self._runtime.log) as published:
             tasks = [asyncio.create_task(self._follow(kind)) for kind in KINDS]
             pace = AsyncLimiter(_WRITES_A_SECOND, 1)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..agents.brakes import paused
 from ..agents.runtime import KARPENTER_LEASE
@@ -21,8 +21,6 @@ from ..schemas.api.meta import FullMetadata
 from ..schemas.api.nodeclaim import NodeClaim
 from ..schemas.base import OperationError
 from ..schemas.settings import Brake
-
-T = TypeVar("T")
 
 _FINALIZERS = (names.TERMINATION_FINALIZER, names.AWS + "termination")
 
@@ -122,7 +120,7 @@ async def release(api: Client, held: Sequence[Held]) -> None:
     await asyncio.gather(*(one(*each) for each in held))
 
 
-async def _listed(api: Client, kind: Kind, into: type[T]) -> Sequence[T]:
+async def _listed[T](api: Client, kind: Kind, into: type[T]) -> Sequence[T]:
     try:
         return await api.list(kind, into)
     except NotFound:  # Its CRD has been removed.

@@ -61,5 +61,5 @@ def _cells(row: Row) -> list[str]:
 def _print_columns(lines: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for cells in lines:
-        print(printable("  ".join(map(str.ljust, cells, widths)).rstrip()))
+        print(printable("  ".join(map(str.ljust, cells, widths, strict=True)).rstrip()))
     print()

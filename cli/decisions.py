@@ -47,7 +47,7 @@ def decisions(
             read_history(place, lambda source: _print(source, span, follow, output == "json"))
 
 
-async def _print(source: "Source", span: Span, follow: bool, as_json: bool) -> None:
+async def _print(source: Source, span: Span, follow: bool, as_json: bool) -> None:
     from ..streams.decisions import read_decisions
 
     is_empty = True
@@ -60,7 +60,7 @@ async def _print(source: "Source", span: Span, follow: bool, as_json: bool) -> N
         print(f"headrace: there are no decisions{advice}", file=sys.stderr)
 
 
-async def _summarize(source: "Source", span: Span, as_json: bool) -> None:
+async def _summarize(source: Source, span: Span, as_json: bool) -> None:
     from ..streams.decisions import times_of
     from ..streams.summary import summarize
 
@@ -88,7 +88,7 @@ async def _summarize(source: "Source", span: Span, as_json: bool) -> None:
             print(f"headrace's nodes cost ${abs(theirs - ours):.4f}/h {side} ({ours / theirs - 1:+.1%})")
 
 
-def _totals(lines: "Counter[Line]") -> dict[str, Any]:
+def _totals(lines: Counter[Line]) -> dict[str, Any]:
     return {
         "nodes": lines.total(),
         "pricePerHour": round(sum((each.price_per_hour or 0) * count for each, count in lines.items()), 6),

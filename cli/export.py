@@ -44,7 +44,7 @@ def export(
         raise InputError(f"{manifests or path}: {error.strerror}") from None
 
 
-async def _write(source: "Source", span: Span, path: Path) -> None:
+async def _write(source: Source, span: Span, path: Path) -> None:
     from ..streams.export import write_export
 
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".headrace-") as folder:
@@ -57,7 +57,7 @@ async def _write(source: "Source", span: Span, path: Path) -> None:
     print(f"wrote {windows} to {path} ({size / 1000:,.0f} kB)")
 
 
-async def _write_manifests(source: "Source", span: Span, folder: Path) -> None:
+async def _write_manifests(source: Source, span: Span, folder: Path) -> None:
     from ..streams.history import moments_in
     from .manifests.window import write_window
 

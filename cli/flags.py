@@ -50,7 +50,7 @@ class Flag:
 class Group:
     """Calls `make` with its members' values. If that is a Struct, flags take their type and default from its fields."""
 
-    def __init__(self, make: Callable[..., Any], panel: str, **members: "Flag | Group") -> None:
+    def __init__(self, make: Callable[..., Any], panel: str, **members: Flag | Group) -> None:
         self.make, self.members = make, members
         is_struct = isinstance(make, type) and issubclass(make, msgspec.Struct)
         fields = {each.name: each for each in msgspec.structs.fields(make)} if is_struct else {}  # type: ignore[arg-type]
@@ -60,7 +60,7 @@ class Group:
                 member.kind = fields[name].type if member.kind is _UNSET else member.kind
                 member.default = fields[name].default if member.default is _UNSET else member.default
 
-    def only(self, *names: str) -> "Group":
+    def only(self, *names: str) -> Group:
         return Group(self.make, "", **{name: self.members[name] for name in names})
 
     def flags(self) -> Iterator[Flag]:

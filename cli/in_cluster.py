@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from ..kube.client import Client, connect
 
-T = TypeVar("T")
 
-
-def in_cluster(step: Callable[[Client], Awaitable[T]]) -> T:
+def in_cluster[T](step: Callable[[Client], Awaitable[T]]) -> T:
     async def run() -> T:
         async with connect() as api:
             return await step(api.lane(16, attempts=3))

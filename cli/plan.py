@@ -72,7 +72,7 @@ def plan(
     raise typer.Exit(SOME_POD_UNSCHEDULABLE if result.unschedulable or refused else 0)
 
 
-def solve_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple["Solved", float]:
+def solve_loaded(loaded: Loaded, catalog: Catalog, policy: Policy) -> tuple[Solved, float]:
     """The plan, and the seconds from decoded records and resolved instance types to the finished decision."""
     from ..planner.cluster import Cluster
     from ..planner.offline_requests import solve_with_requests
@@ -93,7 +93,7 @@ def solve_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy) -> tuple["S
     return result, time.perf_counter() - started
 
 
-def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, solved: "Solved") -> "Preview":
+def consolidate_loaded(loaded: Loaded, catalog: Catalog, policy: Policy, solved: Solved) -> Preview:
     from ..planner.cluster import Cluster
     from ..planner.preview import preview
 
@@ -106,7 +106,7 @@ def consolidate_loaded(loaded: "Loaded", catalog: Catalog, policy: Policy, solve
     return preview(cluster, loaded.pending, solved, policy, int(time.time() * 1000))
 
 
-def _warn_of_unknown_zones(loaded: "Loaded", catalog: Catalog) -> None:
+def _warn_of_unknown_zones(loaded: Loaded, catalog: Catalog) -> None:
     for each in loaded.node_classes:
         if each.zones and not set(each.zones) & dict(catalog.zones).keys():
             zones = ", ".join(each.zones)

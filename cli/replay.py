@@ -67,7 +67,7 @@ def replay(
     read_history(place, lambda source: _compare(_kept(what_if.what_if(source, span, changes), source)))
 
 
-async def _kept(windows: AsyncIterator["Replayed"], source: "Source") -> AsyncIterator["Replayed"]:
+async def _kept(windows: AsyncIterator[Replayed], source: Source) -> AsyncIterator[Replayed]:
     """Those that could be decided again. The others get a line for each run of them."""
     gone: list[int] = []
 
@@ -86,7 +86,7 @@ async def _kept(windows: AsyncIterator["Replayed"], source: "Source") -> AsyncIt
     name_gone()
 
 
-async def _report(replayed: AsyncIterator["Replayed"], verify: bool) -> None:
+async def _report(replayed: AsyncIterator[Replayed], verify: bool) -> None:
     windows = decisions = different = 0
     async for each in replayed:
         window, made = each.stored.window, each.decisions or []
@@ -102,7 +102,7 @@ async def _report(replayed: AsyncIterator["Replayed"], verify: bool) -> None:
     print(f"verified {totals}: all match" if verify else f"replayed {totals}")
 
 
-async def _compare(replayed: AsyncIterator["Replayed"]) -> None:
+async def _compare(replayed: AsyncIterator[Replayed]) -> None:
     before = after = 0.0
     left_before: set[str] = set()
     left_after: set[str] = set()
@@ -146,14 +146,14 @@ def _nodes(decisions: Sequence[Decision]) -> list[str]:
     return [printable(each) for each in lines]
 
 
-def _planner_note(replayed: "Replayed") -> str:
+def _planner_note(replayed: Replayed) -> str:
     from ..planner.solve import VERSION
 
     then = replayed.stored.window.cut.planner
     return f"it was decided by planner version {then}, and this is version {VERSION}" if then != VERSION else ""
 
 
-def _difference(replayed: "Replayed") -> str:
+def _difference(replayed: Replayed) -> str:
     from ..streams.codecs import encode
 
     def lines(records: list[bytes]) -> list[str]:

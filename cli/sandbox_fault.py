@@ -150,13 +150,13 @@ def clear(folder: Dir = None) -> None:
     print("Cleared.")
 
 
-def _control(folder: Path | None) -> "Control":
+def _control(folder: Path | None) -> Control:
     from ..sandbox.aws.control import Control
 
     return Control(_endpoint(folder))
 
 
-def _outages(folder: Path | None) -> "Outages":
+def _outages(folder: Path | None) -> Outages:
     from ..sandbox.outages import Outages
 
     return Outages(_endpoint(folder))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -19,13 +19,12 @@ from .logs import set_up_logging
 if TYPE_CHECKING:
     from ..streams.source import Source
 
-T = TypeVar("T")
 Place = Bus | Path  # For streams.source.opened.
 
 _PANEL = "History"
 
 
-def read_history(place: Place, reader: Callable[["Source"], Awaitable[T]]) -> T:
+def read_history[T](place: Place, reader: Callable[[Source], Awaitable[T]]) -> T:
     import asyncio
 
     from ..streams.source import opened
@@ -68,7 +67,7 @@ def parse_time(flag: str, text: str) -> int:
         else:
             moment = datetime.fromisoformat(text)
         return int(moment.timestamp() * 1000)
-    except (ValueError, OverflowError, typer.BadParameter):
+    except ValueError, OverflowError, typer.BadParameter:
         raise InputError(f"{flag}: {text!r} is not a time such as 2h, 03:12 or 2027-01-03T03:12:00Z") from None
 
 

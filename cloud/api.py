@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import boto3
 import tenacity
@@ -17,7 +17,6 @@ from .errors import CloudError, NotFound, Refused, Throttled, TryLater
 from .limiter import Limiter
 
 Json = dict[str, Any]
-Result = TypeVar("Result")
 
 CONNECTIONS = 32
 THROTTLING_CODES = frozenset(
@@ -127,7 +126,7 @@ def _translate(action: str, error: ClientError) -> CloudError:
     return Refused(action, code, message)
 
 
-def until_visible(attempt: Callable[[], Result], mend: Callable[[], None] = lambda: None) -> Result:
+def until_visible[Result](attempt: Callable[[], Result], mend: Callable[[], None] = lambda: None) -> Result:
     """Something made a moment ago may not be found yet, so one such answer proves nothing."""
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(NotFound),

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import msgspec
 
@@ -16,7 +15,6 @@ from .api import Api, Json, filters
 from .errors import CloudError, TryLater
 
 logger = logging.getLogger(__name__)
-Item = TypeVar("Item")
 
 _LINUX_ON_DEMAND = {
     "operatingSystem": "Linux",
@@ -62,7 +60,7 @@ def fetch(api: Api, previous: Catalog | None, isolated_vpc: bool) -> Catalog:
     return Catalog(api.region, pairs(all_zones), tuple(filter(None, types)), note)
 
 
-def _unless_failing(prices: Callable[[Api], list[Item]], api: Api) -> list[Item]:
+def _unless_failing[Item](prices: Callable[[Api], list[Item]], api: Api) -> list[Item]:
     try:
         return prices(api)
     except (CloudError, msgspec.DecodeError) as error:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -20,8 +19,6 @@ from .profiles import Profiles
 from .records import ClusterInfo, PlacementGroup, Resolution
 from .template_data import Setting
 from .validation import check_spec
-
-Found = TypeVar("Found")
 
 _VALIDATION = "ValidationSucceeded"
 _WAITING = "DependenciesNotReady"
@@ -44,7 +41,7 @@ class _Conditions:
         since = before.last_transition_time if before and before.status == status else None
         self.all.append(Condition(kind, status, reason or kind, problem, since or self._now, self._generation))
 
-    def look_up(self, kind: str, reason: str, field: str, find: Callable[[], Found]) -> Found | None:
+    def look_up[Found](self, kind: str, reason: str, field: str, find: Callable[[], Found]) -> Found | None:
         try:
             found = find()
         except Refused as error:

@@ -13,7 +13,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, overload
 
 import msgspec
 import tenacity
@@ -22,7 +22,6 @@ from .errors import Conflict, Expired, NotFound, Unreachable
 from .resources import Json, Resource, api_version, collection_path, object_path
 from .transport import JSON, Transport, open_transport
 
-T = TypeVar("T")
 PatchType = Literal["merge", "strategic-merge", "json"]
 
 PAGE_SIZE = 1000
@@ -62,7 +61,7 @@ class Client:
         self._slots = asyncio.Semaphore(concurrency)
         self._send = _retrying(Unreachable, attempts, 0.2)(self._send_once)
 
-    def lane(self, concurrency: int = 4, attempts: int = 6) -> "Client":
+    def lane(self, concurrency: int = 4, attempts: int = 6) -> Client:
         """A client on the same connections whose requests do not queue behind this one's."""
         return Client(self.transport, concurrency, attempts)
 
@@ -91,14 +90,14 @@ class Client:
     @overload
     async def get(self, resource: Resource, key: str) -> Json: ...
     @overload
-    async def get(self, resource: Resource, key: str, into: type[T]) -> T: ...
+    async def get[T](self, resource: Resource, key: str, into: type[T]) -> T: ...
     async def get(self, resource: Resource, key: str, into: Any = Json) -> Any:
         return msgspec.json.decode(await self.request("GET", object_path(resource, key)), type=into)
 
     @overload
     async def find(self, resource: Resource, key: str) -> Json | None: ...
     @overload
-    async def find(self, resource: Resource, key: str, into: type[T]) -> T | None: ...
+    async def find[T](self, resource: Resource, key: str, into: type[T]) -> T | None: ...
     async def find(self, resource: Resource, key: str, into: Any = Json) -> Any:
         """As `get`, with None for an object that does not exist."""
         try:
@@ -123,7 +122,7 @@ class Client:
         self, resource: Resource, *, namespace: str = "", labels: str = "", fields: str = ""
     ) -> Sequence[Json]: ...
     @overload
-    async def list(
+    async def list[T](
         self, resource: Resource, into: type[T], *, namespace: str = "", labels: str = "", fields: str = ""
     ) -> Sequence[T]: ...
     async def list(

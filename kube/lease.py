@@ -48,7 +48,7 @@ class _Candidate:
             try:
                 if await self._try_to_hold():
                     return started
-            except (Conflict, AlreadyExists):
+            except Conflict, AlreadyExists:
                 pass
             except Unreachable as error:
                 log.warning("cannot ask for the lease %s: %s", self._key, error)

@@ -4,15 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import aclosing
-from typing import Generic, TypeVar
 
 from .watch import Watch
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Mirror(Generic[T]):
+class Mirror[T]:
     """Run `run` as a task, await `synced.wait()`, then read `objects` by key.
 
     `on_change(key, old, new)` is called after each change; None stands for absent. It must not block.

@@ -12,7 +12,6 @@ import logging
 import random
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Generic, TypeVar
 
 import msgspec
 
@@ -20,13 +19,12 @@ from .client import PAGE_SIZE, Client, selectors
 from .errors import Expired, KubeError, NotFound, Unreachable
 from .resources import Resource, collection_path
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.1, 5.0
 
 
-class Event(msgspec.Struct, Generic[T], gc=False):
+class Event[T](msgspec.Struct, gc=False):
     """An object as it now is or, if `deleted`, as it last was. When it cannot be decoded, `error` says why."""
 
     key: str
@@ -35,7 +33,7 @@ class Event(msgspec.Struct, Generic[T], gc=False):
     error: str = ""
 
 
-class Batch(msgspec.Struct, Generic[T]):
+class Batch[T](msgspec.Struct):
     """What arrived together, in order. `listed` comes with the last batch of each listing: every key that exists."""
 
     events: list[Event[T]]
@@ -61,7 +59,7 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 _decode_head = msgspec.json.Decoder(_Head).decode
 
 
-class Watch(Generic[T]):
+class Watch[T]:
     """`into` is a Struct of the fields that you need, `dict`, or `msgspec.Raw` for the bytes.
 
     No failure of the API server ends it. `current` is true while it is connected and the consumer has been through
@@ -95,7 +93,7 @@ class Watch(Generic[T]):
         self._page_size, self._renew_seconds = page_size, renew_seconds
         self._version = ""  # Empty when a listing is due.
 
-    async def __aiter__(self) -> AsyncGenerator[Batch[T], None]:
+    async def __aiter__(self) -> AsyncGenerator[Batch[T]]:
         clock, wait = asyncio.get_running_loop().time, _FIRST_WAIT_SECONDS
         self._version = ""
         try:
@@ -129,7 +127,7 @@ class Watch(Generic[T]):
             log.warning("cannot watch %s, and will keep trying: %s", self.resource.plural, error)
         self.current, self.error = False, error
 
-    async def _list(self) -> AsyncGenerator[Batch[T], None]:
+    async def _list(self) -> AsyncGenerator[Batch[T]]:
         keys: set[str] = set()
         async for page in self._api.pages(
             self.resource, namespace=self._namespace, labels=self._labels, fields=self._fields, size=self._page_size
@@ -139,7 +137,7 @@ class Watch(Generic[T]):
             yield Batch(events, None if page.metadata.continuation else frozenset(keys))
         self._version = page.metadata.resource_version
 
-    async def _follow(self) -> AsyncGenerator[Batch[T], None]:
+    async def _follow(self) -> AsyncGenerator[Batch[T]]:
         query = {
             **selectors(self._labels, self._fields),
             "watch": "true",

@@ -26,7 +26,7 @@ def most_disrupted(rules: DisruptionRules, reason: str, nodes: int, at: int) -> 
             each for each in rules.budgets if reason in (each.reasons or (reason,)) and _is_active(each, at // 60_000)
         )
         return min((_count(each.nodes, nodes) for each in active), default=FOREVER)
-    except (CronSimError, ValueError, OverflowError, OSError):
+    except CronSimError, ValueError, OverflowError, OSError:
         return 0
 
 

@@ -20,7 +20,7 @@ class Kind:
     labels: Labels
     rules: Rules
     volumes: VolumeNeeds
-    classes: list["PodClass"]
+    classes: list[PodClass]
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,7 +16,6 @@ from .instance_types import tenancy_of
 from .occupancy import Occupancy
 from .type_table import TypeTable
 
-T = TypeVar("T", bound=ClusterObject)
 _Changes = dict[type[ClusterObject], dict[str, ClusterObject | None]]
 
 
@@ -30,7 +29,7 @@ class Cluster:
         self._tables_from: tuple[Catalog | None, Policy] | None = None
         self._before: _Changes | None = None
 
-    def all(self, kind: type[T]) -> Mapping[str, T]:
+    def all[T: ClusterObject](self, kind: type[T]) -> Mapping[str, T]:
         return self._objects[kind]
 
     def put(self, objects: Iterable[ClusterObject]) -> None:

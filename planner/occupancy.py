@@ -2,14 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import TypeVar
 
 from ..schemas.base import Resources
 from ..schemas.cluster import Pod, Shape
 from .usage import Usage
 
-G = TypeVar("G", bound=Hashable)
-K = TypeVar("K", bound=Hashable)
 _DAEMON = "DaemonSet/"
 
 
@@ -64,7 +61,7 @@ class Occupancy:
             self.with_ports ^= {shape}
 
 
-def _add(tallies: dict[G, dict[K, int]], group: G, keys: Iterable[K], amount: int) -> None:
+def _add[G: Hashable, K: Hashable](tallies: dict[G, dict[K, int]], group: G, keys: Iterable[K], amount: int) -> None:
     """Add to a nested tally, leaving no zero or empty entry behind."""
     tally = tallies.setdefault(group, {})
     for key in keys:

@@ -16,7 +16,7 @@ class Part:
     count: int
     reach: int
     cell: int = 0  # The machines that its allowance was given for; 0 if leaving it unplaced disturbs nothing.
-    riders: tuple["Part", ...] = ()  # Pods that must share the node of each of these; their counts are per pod.
+    riders: tuple[Part, ...] = ()  # Pods that must share the node of each of these; their counts are per pod.
     pins: Partition | None = None  # Packing chose its domain, which its claim must then keep to.
     unplaced: int = 0
 

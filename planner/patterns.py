@@ -22,9 +22,7 @@ class Patterns(NamedTuple):
     masks: list[int]  # The machines that it could equally be, as far as rules go.
 
     @classmethod
-    def of(
-        cls, layout: Layout, rows: Ints, charge: Floats, chosen: Ints, items: Items, reaches: list[int]
-    ) -> "Patterns":
+    def of(cls, layout: Layout, rows: Ints, charge: Floats, chosen: Ints, items: Items, reaches: list[int]) -> Patterns:
         """The layout's bins index `rows` and `charge`, and its items index `chosen`."""
         patterns, entries = layout.patterns[: layout.size[0]], layout.entries[: layout.size[1]]
         held = chosen[entries[:, ITEM]]
@@ -37,7 +35,7 @@ class Patterns(NamedTuple):
             masks.append(mask)
         return cls(rows[patterns[:, BIN]], patterns[:, TIMES], contents, load, charge[patterns[:, BIN]], masks)
 
-    def moved(self, moves: list[tuple[int, int, int, int]]) -> "Patterns":
+    def moved(self, moves: list[tuple[int, int, int, int]]) -> Patterns:
         """Each move has a pattern, and its new machine, times and mask."""
         sources, rows, times, masks = (list(column) for column in zip(*moves, strict=True))
         contents = [self.contents[source] for source in sources]

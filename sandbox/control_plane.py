@@ -137,5 +137,5 @@ async def _healthy(url: str, authority: Path | None = None) -> bool:
         trust = ssl.create_default_context(cafile=authority) if authority else True
         async with asyncio.timeout(5), aiohttp.ClientSession() as session, session.get(url, ssl=trust) as reply:
             return reply.status == 200
-    except (aiohttp.ClientError, OSError):
+    except aiohttp.ClientError, OSError:
         return False

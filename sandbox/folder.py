@@ -67,5 +67,5 @@ class Folder:
     def _read_env(self) -> dict[str, str]:
         try:
             return dict(word.split("=", 1) for word in shlex.split(self.env.read_text()) if "=" in word)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {}

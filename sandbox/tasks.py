@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Tasks:
@@ -13,7 +11,7 @@ class Tasks:
         self._group = group
         self._running: set[asyncio.Task[Any]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         try:
             task = self._group.create_task(work)
         except RuntimeError:  # The block is ending, while callbacks and other tasks still ask for more.

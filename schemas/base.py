@@ -1,11 +1,8 @@
 """The base of every record, and the small value types that records share."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import msgspec
-
-V = TypeVar("V")
 
 # Sorted pairs stand in for dicts, so that records can be hashed and encode to the same bytes every time.
 Labels = tuple[tuple[str, str], ...]
@@ -24,7 +21,7 @@ class OperationError(Exception):
     """Something we depend on failed, such as a broker that cannot be reached. The message is one line."""
 
 
-def pairs(mapping: Mapping[str, V]) -> tuple[tuple[str, V], ...]:
+def pairs[V](mapping: Mapping[str, V]) -> tuple[tuple[str, V], ...]:
     return tuple(sorted(mapping.items()))
 
 

@@ -85,7 +85,7 @@ class Admin:
             async with calling(self._bus):
                 try:
                     await self._client._client.coordinator_lookup(kind, f"{prefix}.scheduler")
-                except (errors.GroupAuthorizationFailedError, errors.TransactionalIdAuthorizationFailed):
+                except errors.GroupAuthorizationFailedError, errors.TransactionalIdAuthorizationFailed:
                     found.append(f"the ACLs deny the {what} {prefix}.*")
                 except errors.CoordinatorNotAvailableError:
                     pass  # A new cluster elects one on first use.

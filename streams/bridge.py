@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import faust
 from aiokafka.errors import KafkaError
@@ -25,7 +25,6 @@ from .log import Log
 from .reader import PATIENT_MS, PROMPT_MS, reading
 from .writer import Writer, dead_letters, writing
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CRASH_LIMIT = 5
@@ -33,7 +32,7 @@ _CLEAN_UP_SECONDS = 1
 _HEALTHY_SECONDS = 60  # Running this long forgives earlier failures.
 
 
-class Agent(ABC, Generic[T]):
+class Agent[T](ABC):
     """Made anew after every failure, so it holds nothing that it cannot rebuild."""
 
     def term(self) -> AbstractAsyncContextManager[None]:
@@ -41,7 +40,7 @@ class Agent(ABC, Generic[T]):
         return nullcontext()
 
     @abstractmethod
-    def batches(self) -> AsyncGenerator[T, None]: ...
+    def batches(self) -> AsyncGenerator[T]: ...
 
     @abstractmethod
     async def handle(self, batch: T) -> None: ...
@@ -52,7 +51,7 @@ class Consumed(NamedTuple):
     writer: Writer
 
 
-async def consume(shared: Log, topic: str, group: str, *, is_urgent: bool = True) -> AsyncGenerator[Consumed, None]:
+async def consume(shared: Log, topic: str, group: str, *, is_urgent: bool = True) -> AsyncGenerator[Consumed]:
     """The decoded records of a topic, committed for the group when the next batch is asked for."""
     epoch, wait = shared.epoch, PROMPT_MS if is_urgent else PATIENT_MS
     async with reading(shared.bus, topic, group, fetch_wait_ms=wait) as reader, writing(shared.bus) as writer:
@@ -65,7 +64,7 @@ async def consume(shared: Log, topic: str, group: str, *, is_urgent: bool = True
                 await reader.commit()
 
 
-async def ticks(seconds: float, sooner: asyncio.Event | None = None) -> AsyncGenerator[None, None]:
+async def ticks(seconds: float, sooner: asyncio.Event | None = None) -> AsyncGenerator[None]:
     """A source for agents that work from what Kubernetes or AWS holds now."""
     sooner = sooner or asyncio.Event()
     while True:
@@ -76,7 +75,7 @@ async def ticks(seconds: float, sooner: asyncio.Event | None = None) -> AsyncGen
                 await sooner.wait()
 
 
-async def together(*work: Coroutine[Any, Any, T]) -> list[T]:
+async def together[T](*work: Coroutine[Any, Any, T]) -> list[T]:
     """As `gather`, but the first failure cancels the rest, and is raised once they have ended."""
     try:
         async with asyncio.TaskGroup() as group:
@@ -118,7 +117,7 @@ class _App(faust.App):
 class _Delivery:
     agent: Agent[Any]
     batch: Any
-    started: "asyncio.Future[asyncio.Task[None]]"
+    started: asyncio.Future[asyncio.Task[None]]
 
 
 def _wire(app: faust.App, name: str) -> Any:
@@ -150,8 +149,8 @@ async def _pump(agent: Agent[Any], channel: Any) -> None:
                     await _end(delivery.started.result())
 
 
-async def _end(task: "asyncio.Task[None]") -> None:
-    """Python 3.11's `wait_for`, which the Redis client uses, can lose a cancellation."""
+async def _end(task: asyncio.Task[None]) -> None:
+    """Cancels until it takes, since a library that the handler calls may swallow a cancellation."""
     while task.cancel():
         await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
     if not task.cancelled():

@@ -50,7 +50,7 @@ def load(parts: Sequence[CheckpointPart]) -> State | None:
         objects: list[ClusterObject] = []
         for name, raw in contents.others.items():
             objects += msgspec.json.decode(raw, type=list[KINDS[name]])  # type: ignore[valid-type]
-    except (zlib.error, msgspec.DecodeError, KeyError):
+    except zlib.error, msgspec.DecodeError, KeyError:
         return None
     for shape, pods in contents.pods:
         for pod in pods:

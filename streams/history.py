@@ -108,7 +108,7 @@ class Inputs:
         self._held: dict[str, Sequence[Raw]] = {}
 
     @classmethod
-    async def after(cls, source: Source, state: State) -> "Inputs | None":
+    async def after(cls, source: Source, state: State) -> Inputs | None:
         """None if some of the records that follow have been deleted."""
         feeds: dict[str, AsyncIterator[Sequence[Raw]]] = {}
         for topic in topics.INPUTS:
@@ -124,8 +124,7 @@ class Inputs:
                 state.apply(batch)
 
     async def _next(self, topic: str, end: int) -> list[Entry]:
-        # Python 3.11's anext fails on a default that is a tuple.
-        batch = self._held.get(topic) or await anext(self._feeds[topic], None) or ()
+        batch = self._held.get(topic) or await anext(self._feeds[topic], ())
         count = bisect_left(batch, end, key=lambda each: each.offset)
         self._held[topic] = batch[count:]
         return entries_of(topic, 0, batch[:count])

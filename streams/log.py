@@ -123,7 +123,7 @@ async def _await_epoch(bus: Bus) -> str | None:
     return await _read_epoch(bus)
 
 
-async def _changes(bus: Bus) -> AsyncGenerator[bool, None]:
+async def _changes(bus: Bus) -> AsyncGenerator[bool]:
     """Every few seconds, whether a topic is missing or the epoch may have changed. The connections are kept."""
     consumer, place = AIOKafkaConsumer(**client_options(bus)), TopicPartition(f"{bus.prefix}.{topics.EPOCH}", 0)
     mark = None

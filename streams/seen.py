@@ -2,13 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ..schemas import names
 from ..schemas.cluster import Claim, ClusterObject, Node, Pod
 from .codecs import Change
-
-T = TypeVar("T", bound=ClusterObject)
 
 
 class _Index:
@@ -44,7 +42,7 @@ class Seen:
     def __len__(self) -> int:
         return sum(map(len, self._objects.values()))
 
-    def all(self, kind: type[T]) -> Mapping[str, T]:
+    def all[T: ClusterObject](self, kind: type[T]) -> Mapping[str, T]:
         return self._objects[kind]
 
     def apply(self, change: Change) -> Any:
@@ -78,7 +76,7 @@ class Seen:
         """Consuming pods by the request's key, and claims by its ticket."""
         return self._by_request[kind].get(request)
 
-    def with_provider_id(self, kind: type[T], provider_id: str) -> T | None:
+    def with_provider_id[T: ClusterObject](self, kind: type[T], provider_id: str) -> T | None:
         keys = self._by_provider_id[kind].get(provider_id)
         return self.all(kind)[min(keys)] if keys else None
 

@@ -162,7 +162,7 @@ class _Gathered:
         self._ahead: dict[int, dict[int, Entry]] = defaultdict(dict)
 
     @classmethod
-    async def open(cls, source: Source, since: int) -> "_Gathered":
+    async def open(cls, source: Source, since: int) -> _Gathered:
         extents = await source.store.extents(topics.DECISIONS, since)
         feeds = {number: decoded(source.store, topics.DECISIONS, number, each) for number, each in extents.items()}
         return cls(source.epoch, feeds)

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -20,7 +20,6 @@ from . import topics
 from .connection import client_options, security_from_environment
 from .errors import calling, close
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _decode = msgspec.json.Decoder(AnyDecision).decode
@@ -36,7 +35,7 @@ def subscribe(
     prefix: str = "",
     idle_seconds: float | None = None,
     **options: Any,
-) -> "Subscription":
+) -> Subscription:
     """A cluster's decisions as typed events, to loop over with `for` or `async for`.
 
     `cluster`, `kafka` and `prefix` default to CLUSTER_NAME, HEADRACE_KAFKA and HEADRACE_TOPIC_PREFIX. The members of
@@ -77,7 +76,7 @@ class Subscription:
         thread = threading.Thread(target=loop.run_forever, name="headrace-subscription", daemon=True)
         thread.start()
 
-        def wait(call: Coroutine[Any, Any, T], seconds: float | None = None) -> T:
+        def wait[T](call: Coroutine[Any, Any, T], seconds: float | None = None) -> T:
             future = asyncio.run_coroutine_threadsafe(call, loop)
             try:
                 return future.result(seconds)

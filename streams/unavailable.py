@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from redis import RedisError
 from redis.asyncio import Redis
@@ -16,7 +16,6 @@ from ..schemas.base import InputError, OperationError
 from ..schemas.catalog import Offering
 from .codecs import now_ms
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 1
@@ -77,7 +76,7 @@ class Unavailable:
         whole = ((parts, until) for parts, until in entries if len(parts) == len(Offering._fields))
         return {Offering(*parts): int(until) for parts, until in whole if until and until.isdigit()}
 
-    async def _unless_failing(self, call: Callable[[Redis], Awaitable[T]]) -> T | None:
+    async def _unless_failing[T](self, call: Callable[[Redis], Awaitable[T]]) -> T | None:
         """A silent Redis would otherwise add its timeouts to every window and every launch."""
         if self._redis is None or time.monotonic() < self._failed_at + _REST_SECONDS:
             return None

@@ -36,7 +36,7 @@ class Writer:
                 await self._producer.commit_transaction()
         return [each.offset for each in written]
 
-    async def _send(self, message: Message) -> "asyncio.Future[RecordMetadata]":
+    async def _send(self, message: Message) -> asyncio.Future[RecordMetadata]:
         topic, headers = f"{self._bus.prefix}.{message.topic}", list(message.headers)
         partition = None if message.topic in topics.SHARED else 0
         sent: asyncio.Future[RecordMetadata] = await self._producer.send(

@@ -88,7 +88,7 @@ def _nodes(digest: Digest, orders: list[ClaimOrdered], page: int | None) -> Json
     for share in shares:
         cpu.update({name: amounts[names.CPU] for name, amounts in share.items() if name})
     workloads = [name for name, _ in cpu.most_common(_WORKLOADS)]
-    answer["items"] = [*map(partial(_node, workloads), answer["items"], shares)]
+    answer["items"] = [*map(partial(_node, workloads), answer["items"], shares, strict=True)]
     mix = Counter(each.claim.instance_type for each in orders).most_common(_TYPES)
     return answer | {"workloads": workloads, "mix": mix}
 

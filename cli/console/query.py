@@ -1,11 +1,10 @@
 """What the page may ask, and how long answers are cut into pages."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**45)]
@@ -29,7 +28,7 @@ class Query(msgspec.Struct, frozen=True, rename={"start": "from", "end": "to"}):
     q: _Text = ""
 
 
-def paged(items: Sequence[T], page: int | None, size: int, render: Callable[[T], Any] = lambda each: each) -> Json:
+def paged[T](items: Sequence[T], page: int | None, size: int, render: Callable[[T], Any] = lambda each: each) -> Json:
     """A page past the end gives the last."""
     page = max(min(page or 1, -(-len(items) // size)), 1)
     shown = items[(page - 1) * size : page * size]

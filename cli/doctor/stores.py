@@ -46,7 +46,7 @@ async def _answers(report: Report, broker: str, options: dict[str, object]) -> b
         connection = await create_conn(host, port, request_timeout_ms=10_000, **options)
     except ssl.SSLCertVerificationError as error:
         problem, mend = error.verify_message, "set HEADRACE_KAFKA_CA, and use a name that the certificate has"
-    except (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError):
+    except errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError:
         problem, mend = "the login is refused", "check HEADRACE_KAFKA_USER, _PASSWORD and _SASL_MECHANISM"
     except (errors.KafkaError, OSError) as error:
         problem = str(error) or "no answer"

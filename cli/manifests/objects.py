@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import BytesIO
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,7 +16,6 @@ from ..progress import working
 from .documents import Document, decode, documents_in, repeated_keys
 from .fields import Review, resembled
 
-T = TypeVar("T")
 Warn = Callable[[str], None]
 
 
@@ -57,7 +56,7 @@ class Manifest(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source}: {self.kind} {self.object.metadata.key}"
 
-    def read(self, reader: Callable[[Any], T]) -> T:
+    def read[T](self, reader: Callable[[Any], T]) -> T:
         """Apply a function to the object, naming the file and the object in any complaint."""
         try:
             return reader(self.object)
@@ -134,7 +133,7 @@ def _under(title: str, warn: Warn) -> Warn:
     return lambda message: warn(f"{title}: {message}")
 
 
-def _at_once(raw: msgspec.Raw, struct: type[T]) -> T | None:
+def _at_once[T](raw: msgspec.Raw, struct: type[T]) -> T | None:
     with suppress(InputError):
         return decode(raw, struct)  # type: ignore[no-any-return]
     return None
@@ -152,7 +151,7 @@ def _reviewed(raw: msgspec.Raw, readable: _Readable, stored: bool, warn: Warn) -
     return _converted(review, readable.struct)
 
 
-def _converted(review: Review, struct: type[T], path: str = "") -> T:
+def _converted[T](review: Review, struct: type[T], path: str = "") -> T:
     try:
         return msgspec.convert(review.tidied, struct)
     except msgspec.ValidationError as error:

@@ -140,7 +140,7 @@ def _plain(text: str) -> Any:
         if type(value) is int and str(value) != text:
             return float(value)  # Such as 010. An int may be taken for text, which this would not spell.
         return value if value is None or math.isfinite(value) else text
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return text
 
 

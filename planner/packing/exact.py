@@ -23,7 +23,7 @@ class Table(NamedTuple):
     boundless: Floats
 
     @classmethod
-    def empty(cls, states: int, resources: int) -> "Table":
+    def empty(cls, states: int, resources: int) -> Table:
         digits = np.zeros((3, _MOST_ITEMS), np.int64)
         return cls(np.empty(states), np.empty((states, 2), np.int64), digits, np.full(resources, 2.0**52))
 

@@ -11,15 +11,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 os.environ["NUMBA_CPU_NAME"] = "generic"  # So that what one machine compiled runs on any of its architecture.
 
 import numba
 import platformdirs
 from numba.core import caching
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
@@ -41,7 +39,7 @@ class _Locator(caching.InTreeCacheLocator):
     """Numba's own pass over a folder that they cannot write to, as an image's is."""
 
     @classmethod
-    def from_function(cls, py_func: Any, py_file: str) -> "_Locator":
+    def from_function(cls, py_func: Any, py_file: str) -> _Locator:
         return cls(py_func, py_file)
 
     def get_cache_path(self) -> str:
@@ -61,12 +59,12 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 
-def inner(function: F) -> F:
+def inner[F: Callable[..., Any]](function: F) -> F:
     """For a function that only other kernels call."""
     return cast(F, numba.njit(function, **_INNER_OPTIONS))
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """For a function that Python calls."""
     dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
     dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call]

@@ -34,7 +34,7 @@ class Bins(NamedTuple):
     charge: Floats
     zone: Ints
 
-    def take(self, chosen: Ints) -> "Bins":
+    def take(self, chosen: Ints) -> Bins:
         return Bins._make(each.take(chosen, axis=int(each is self.allows)) for each in self)
 
 
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
     size: Ints  # Patterns and entries in use.
 
     @classmethod
-    def empty(cls, capacity: int) -> "Layout":
+    def empty(cls, capacity: int) -> Layout:
         return cls(
             np.empty((capacity, 4), np.int64), np.empty(capacity), np.empty((capacity, 2), np.int64), np.zeros(2, int)
         )
@@ -72,7 +72,7 @@ class Node(NamedTuple):
     picked: Ints  # The items taken; the last slot has their number.
 
     @classmethod
-    def empty(cls, items: Items, counters: int) -> "Node":
+    def empty(cls, items: Items, counters: int) -> Node:
         size, resources = items.need.shape
         held, cap = np.zeros(counters, np.int64), np.full(counters, NO_LIMIT)
         return cls(np.empty(resources), held, cap, np.zeros(size, np.int64), np.zeros(size + 1, np.int64))
@@ -96,7 +96,7 @@ class Work(NamedTuple):
     state: Ints  # The random generator, and the steps taken.
 
     @classmethod
-    def empty(cls, items: Items, bins: int, counters: int) -> "Work":
+    def empty(cls, items: Items, bins: int, counters: int) -> Work:
         size, resources = items.need.shape
         aim, weight, load, demand = np.zeros((4, resources))
         promise, shortfall = np.zeros((2, bins))

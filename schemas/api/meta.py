@@ -23,7 +23,7 @@ class FieldError(InputError):
         self.field = field
         self.problem = problem
 
-    def under(self, parent: str) -> "FieldError":
+    def under(self, parent: str) -> FieldError:
         return FieldError(f"{parent}.{self.field}", self.problem)
 
 

@@ -51,7 +51,7 @@ async def test_a_handler_that_swallows_its_cancellation_does_not_keep_the_proces
 
         async def handle(self, _):
             started.set()
-            with suppress(asyncio.CancelledError):  # As Python 3.11's wait_for may, in the Redis client.
+            with suppress(asyncio.CancelledError):
                 await asyncio.Event().wait()
             try:
                 await asyncio.Event().wait()
