@@ -1,16 +1,13 @@
 """The brakes. They are kept in a ConfigMap, so they outlive restarts, and work when Kafka and Redis do not."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ..kube.client import Client
 from ..kube.errors import AlreadyExists
 from ..kube.resources import CONFIG_MAPS
 from ..schemas.api.meta import Api
 from ..schemas.settings import Brake
-
-if TYPE_CHECKING:  # `headrace pause` should not wait for boto3 to load.
-    from .runtime import Runtime
+lazy from .runtime import Runtime
 
 # Not a setting: a `pause` that looked in another place than the workers would report success and stop nothing.
 NAMESPACE, NAME = "kube-system", "headrace-brakes"

@@ -29,6 +29,7 @@ from headrace.streams.decide import decide
 from headrace.streams.deciding import seated
 from headrace.streams.log import Log
 from headrace.streams.writer import writing
+lazy from headrace.streams import checkpoints, history, source
 
 _WINDOW_EVENTS = 20_000
 _LIVE_PODS = 10_000
@@ -79,8 +80,6 @@ async def write_history(bus: Bus, events: int) -> None:
 
 async def fold_rate(bus: Bus) -> tuple[int, float]:
     """Events and seconds, for fetching, decoding and folding them from the first checkpoint."""
-    from headrace.streams import checkpoints, history, source
-
     spare_the_collector()
     async with source.opened(bus) as kept:
         windows = await history.all_windows(kept)

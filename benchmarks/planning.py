@@ -16,6 +16,7 @@ from generators import GENERATORS
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
+lazy from chart import draw
 
 SIZES = {"services": (10, 100, 1_000, 10_000, 100_000), "busy": (10, 100, 1_000)}
 USUAL_SIZES = (10, 1_000, 10_000)
@@ -101,8 +102,6 @@ def main(
         results = [measure(path, catalog, runs) for path in track(paths, "Planning", transient=True)]
     show(results, others)
     if chart:
-        from chart import draw
-
         draw([(each, others[each.workload]) for each in results if each.workload in others], chart)
 
 

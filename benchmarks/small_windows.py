@@ -10,7 +10,7 @@ from optimum import optimum
 from rich.progress import track
 
 from headrace.cli.manifests.load import load_bytes
-from headrace.cli.plan import solve_loaded
+from headrace.cli.planning import solve_loaded
 from headrace.schemas.catalog_file import bundled_catalog
 from headrace.schemas.plan import Policy
 

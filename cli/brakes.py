@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from ..schemas.settings import Brake
+lazy from ..agents.brakes import set_brakes
+lazy from .in_cluster import in_cluster
 
 Chosen = Annotated[list[Brake] | None, typer.Argument(help="Which.", show_default="all three")]
 
@@ -25,9 +27,6 @@ def resume(brakes: Chosen = None) -> None:
 
 
 def _set(notes: dict[Brake, str | None]) -> None:
-    from ..agents.brakes import set_brakes
-    from .in_cluster import in_cluster
-
     now = in_cluster(lambda api: set_brakes(api, notes))
     for each in Brake:
         print(now.why(each) or f"running {each}")

@@ -12,6 +12,11 @@ from .flags import with_groups
 from .help import Commands
 from .policy import SIZING
 from .progress import working
+lazy from ..cloud.account import Cloud
+lazy from ..schemas.catalog_export import write_catalog
+lazy from . import catalog_listing as listing
+lazy from .catalog_report import encode_listing, print_listing
+lazy from .manifests.sources import catalog_from
 
 app = typer.Typer(cls=Commands)
 _FILTERS = "Filters"
@@ -64,10 +69,6 @@ def catalog(
     """List instance types with their allocatable and prices, cheapest first."""
     if context.invoked_subcommand:
         return
-    from . import catalog_listing as listing
-    from .catalog_report import encode_listing, print_listing
-    from .manifests.sources import catalog_from
-
     prices = catalog_from(catalog_file)
     wanted = listing.parse_filter(prices, types or [], selectors or [], fits or [], zone)
     sizing = listing.read_node_class(files or [], node_class)
@@ -84,9 +85,6 @@ def export(
     isolated_vpc: Annotated[bool, typer.Option(envvar="ISOLATED_VPC", help="Never call the Pricing API.")] = False,
 ) -> None:
     """Write your AWS account's instance types and prices to standard output, for --catalog."""
-    from ..cloud.account import Cloud
-    from ..schemas.catalog_export import write_catalog
-
     with working("Asking AWS for types and prices"):
         fetched = Cloud("", region, isolated_vpc=isolated_vpc).fetch_catalog()
     sys.stdout.buffer.write(write_catalog(fetched) + b"\n")

@@ -21,6 +21,7 @@ from .manifests.load import node_class_of
 from .manifests.objects import Manifests
 from .manifests.sources import read_sources
 from .text import warn
+lazy from ..streams.unavailable import open_unavailable
 
 _OF_OFFERINGS = {names.REGION, names.ZONE, names.ZONE_ID, names.CAPACITY_TYPE}
 _RESOURCES = (names.CPU, names.MEMORY, names.PODS, names.EPHEMERAL_STORAGE)
@@ -91,7 +92,6 @@ def read_node_class(paths: Sequence[Path], name: str) -> NodeClass:
 
 def read_unavailable(url: str, prefix: str) -> dict[Offering, datetime]:
     """The prices are worth listing even without this, so a failure is only a warning."""
-    from ..streams.unavailable import open_unavailable
 
     async def read() -> dict[Offering, int] | None:
         async with open_unavailable(url, prefix) as cache:

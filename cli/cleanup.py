@@ -9,6 +9,9 @@ from .flags import with_groups
 from .logs import set_up_logging
 from .progress import working
 from .settings import NAMED_CLUSTER
+lazy from ..cloud.account import Cloud
+lazy from . import belongings
+lazy from .in_cluster import in_cluster
 
 
 @with_groups
@@ -22,10 +25,6 @@ def cleanup(
     ] = "headrace",
 ) -> None:
     """List the instances, templates, profiles and finalizers that headrace owns, and on confirmation remove them."""
-    from ..cloud.account import Cloud
-    from . import belongings
-    from .in_cluster import in_cluster
-
     set_up_logging()
     cloud = Cloud(cluster_name)
     if not aws_only:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
@@ -16,10 +16,9 @@ from ..streams.wording import counted, describe
 from .flags import with_groups
 from .source import SOURCE, SPAN, Place, read_history
 from .text import local_time, printable
-
-if TYPE_CHECKING:
-    from ..streams.source import Source
-    from ..streams.summary import Line
+lazy from ..streams.decisions import read_decisions, times_of
+lazy from ..streams.source import Source
+lazy from ..streams.summary import Line, summarize
 
 _RECENT_SECONDS = 3600
 
@@ -48,8 +47,6 @@ def decisions(
 
 
 async def _print(source: Source, span: Span, follow: bool, as_json: bool) -> None:
-    from ..streams.decisions import read_decisions
-
     is_empty = True
     async for each in read_decisions(source, span, follow):
         is_empty = False
@@ -61,9 +58,6 @@ async def _print(source: Source, span: Span, follow: bool, as_json: bool) -> Non
 
 
 async def _summarize(source: Source, span: Span, as_json: bool) -> None:
-    from ..streams.decisions import times_of
-    from ..streams.summary import summarize
-
     since, until = await times_of(source, span)
     summary = await summarize(source, since, until)
     ordered, appeared = _totals(summary.ordered), None if summary.appeared is None else _totals(summary.appeared)

@@ -11,6 +11,7 @@ from .flags import with_groups
 from .progress import working
 from .source import SOURCE, Place, read_history
 from .text import local_time, printable
+lazy from ..streams.explain import explain as tell
 
 _COLOURS = {"plain": None, "good": "green", "bad": "red"}
 
@@ -26,8 +27,6 @@ def explain(
 ) -> None:
     """Tell what happened to a pod, claim, node or request, when, and why. Only reads."""
     wanted = parse_subject(subject)
-    from ..streams.explain import explain as tell
-
     with working("Reading the history"):
         story = read_history(place, lambda source: tell(source, wanted))
     if not story.steps:

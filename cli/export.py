@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,10 @@ from ..streams.span import Span
 from .flags import with_groups
 from .progress import working
 from .source import SOURCE, SPAN, Place, read_history
-
-if TYPE_CHECKING:
-    from ..streams.source import Source
+lazy from ..streams.export import write_export
+lazy from ..streams.history import moments_in
+lazy from ..streams.source import Source
+lazy from .manifests.window import write_window
 
 
 @with_groups
@@ -45,8 +46,6 @@ def export(
 
 
 async def _write(source: Source, span: Span, path: Path) -> None:
-    from ..streams.export import write_export
-
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".headrace-") as folder:
         draft = Path(folder, "export")
         with working("Exporting"), draft.open("wb") as out:  # noqa: ASYNC230
@@ -58,9 +57,6 @@ async def _write(source: Source, span: Span, path: Path) -> None:
 
 
 async def _write_manifests(source: Source, span: Span, folder: Path) -> None:
-    from ..streams.history import moments_in
-    from .manifests.window import write_window
-
     async for stored, state in moments_in(source, span):
         if state:
             command = write_window(state, stored.window.cut, folder)

@@ -1,8 +1,9 @@
-"""The entry point. Command modules import their heavy dependencies only when they run."""
+"""The entry point. Command modules import their heavy dependencies lazily, so that each command pays for its own."""
 
 import gc
 import sys
 from typing import Annotated, NoReturn
+lazy from importlib.metadata import version
 
 import typer
 
@@ -32,8 +33,6 @@ app.add_typer(sandbox.app, name="sandbox")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"headrace {version('headrace')}")
         raise typer.Exit
 

@@ -5,6 +5,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.spinner import Spinner
+lazy from rich.text import Text
+
 from .text import printable
 
 _QUIET_SECONDS = 1.5
@@ -18,11 +23,6 @@ def working(what: str, share_done: Callable[[], float] = lambda: 0) -> Iterator[
     def show() -> None:
         if ended.wait(_QUIET_SECONDS) or not sys.stderr.isatty():
             return
-        from rich.console import Console
-        from rich.live import Live
-        from rich.spinner import Spinner
-        from rich.text import Text
-
         spinner = Spinner("line")
         with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
             while not ended.wait(0.1):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,10 +17,12 @@ from ..streams.wording import counted
 from .flags import MoreFiles, with_groups
 from .source import SOURCE, SPAN, Place, read_history
 from .text import printable
-
-if TYPE_CHECKING:
-    from ..streams.history import Replayed
-    from ..streams.source import Source
+lazy from ..planner.solve import VERSION
+lazy from ..streams import history, what_if
+lazy from ..streams.codecs import encode
+lazy from ..streams.history import Replayed
+lazy from ..streams.source import Source
+lazy from .changes import read_changes
 
 _DIFFERENCE_LINES = 40
 _WHAT_IF = "What if"
@@ -52,8 +54,6 @@ def replay(
     ] = None,
 ) -> None:
     """Rebuild the cluster as it was and decide windows again: all that are kept, or those chosen. Only reads."""
-    from ..streams import history, what_if
-
     if more_files and not files:
         raise InputError(f"{more_files[0]}: put --export before an export, or -f before manifests")
     if not (files or catalog or settings):
@@ -61,8 +61,6 @@ def replay(
         return
     if verify:
         raise InputError("--verify compares with what was decided, so it cannot go with -f, --catalog or --set")
-    from .changes import read_changes
-
     changes = read_changes([*(files or ()), *(more_files or ())], catalog, settings or [])
     read_history(place, lambda source: _compare(_kept(what_if.what_if(source, span, changes), source)))
 
@@ -147,15 +145,11 @@ def _nodes(decisions: Sequence[Decision]) -> list[str]:
 
 
 def _planner_note(replayed: Replayed) -> str:
-    from ..planner.solve import VERSION
-
     then = replayed.stored.window.cut.planner
     return f"it was decided by planner version {then}, and this is version {VERSION}" if then != VERSION else ""
 
 
 def _difference(replayed: Replayed) -> str:
-    from ..streams.codecs import encode
-
     def lines(records: list[bytes]) -> list[str]:
         return [line for each in records for line in json.dumps(json.loads(each), indent=1).splitlines()]
 

@@ -1,6 +1,7 @@
 """`headrace run`: the workers."""
 
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
@@ -8,6 +9,8 @@ from ..schemas.settings import Role, Settings
 from .flags import with_groups
 from .logs import LogFormat, LogLevel, set_up_logging
 from .settings import SETTINGS
+lazy from ..agents.shadow import as_shadow
+lazy from ..agents.workers import run_until_signalled
 
 
 @with_groups
@@ -25,10 +28,4 @@ def run(
 ) -> None:
     """Run the workers until interrupted: all of them, or those named."""
     set_up_logging(log_level, log_format)
-
-    import asyncio
-
-    from ..agents.shadow import as_shadow
-    from ..agents.workers import run_until_signalled
-
     asyncio.run(run_until_signalled(as_shadow(settings) if dry_run else settings, list(dict.fromkeys(agents or ()))))

@@ -5,12 +5,18 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
 from ..schemas.base import InputError
 from . import sandbox_fault
 from .help import Command, Commands
+lazy from ..sandbox.aws.permissions import read_actions
+lazy from ..sandbox.furnish import read_crds
+lazy from ..sandbox.signals import run_until_signalled
+lazy from ..sandbox.up import Options, sandbox_in
+lazy from .manifests.sources import catalog_from
 
 app = typer.Typer(
     cls=Commands, help="Run a local cluster with a simulated AWS, and inject faults into it.", no_args_is_help=True
@@ -54,14 +60,6 @@ def up(
     ] = True,
 ) -> None:
     """Run Kafka, Redis, a Kubernetes control plane and a simulated AWS until interrupted. Then `source DIR/env`."""
-    import asyncio
-
-    from ..sandbox.aws.permissions import read_actions
-    from ..sandbox.furnish import read_crds
-    from ..sandbox.signals import run_until_signalled
-    from ..sandbox.up import Options, sandbox_in
-    from .manifests.sources import catalog_from
-
     if not math.isfinite(boot_seconds + stop_seconds):
         raise InputError("--boot-seconds and --stop-seconds must be finite numbers")
     if (kafka and secure_kafka) or (redis and secure_redis):

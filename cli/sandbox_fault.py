@@ -2,16 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from ..schemas.base import InputError
 from .help import Commands
-
-if TYPE_CHECKING:
-    from ..sandbox.aws.control import Control
-    from ..sandbox.outages import Outages
+lazy from ..sandbox.aws.control import Control
+lazy from ..sandbox.aws.machines import instance_id_in
+lazy from ..sandbox.folder import FOLDER_VARIABLE, Folder
+lazy from ..sandbox.outages import Outages
 
 app = typer.Typer(cls=Commands, help="Make a running sandbox misbehave.", no_args_is_help=True)
 
@@ -151,26 +151,18 @@ def clear(folder: Dir = None) -> None:
 
 
 def _control(folder: Path | None) -> Control:
-    from ..sandbox.aws.control import Control
-
     return Control(_endpoint(folder))
 
 
 def _outages(folder: Path | None) -> Outages:
-    from ..sandbox.outages import Outages
-
     return Outages(_endpoint(folder))
 
 
 def _id(instance: str) -> str:
-    from ..sandbox.aws.machines import instance_id_in
-
     return instance_id_in(instance)
 
 
 def _endpoint(folder: Path | None) -> str:
-    from ..sandbox.folder import FOLDER_VARIABLE, Folder
-
     # Not AWS_ENDPOINT_URL, which may point at something that is no sandbox.
     if not (path := folder or os.environ.get(FOLDER_VARIABLE)):
         raise InputError("no sandbox is named; source its env file, or pass --dir")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import asyncio
 
 import typer
 
@@ -15,9 +15,7 @@ from ..streams.span import END, SHADOW_SUFFIX, Span
 from .bus import BUS, PREFIX, bus_of
 from .flags import Flag, Group, parse_duration
 from .logs import set_up_logging
-
-if TYPE_CHECKING:
-    from ..streams.source import Source
+lazy from ..streams.source import Source, opened
 
 Place = Bus | Path  # For streams.source.opened.
 
@@ -25,10 +23,6 @@ _PANEL = "History"
 
 
 def read_history[T](place: Place, reader: Callable[[Source], Awaitable[T]]) -> T:
-    import asyncio
-
-    from ..streams.source import opened
-
     async def read() -> T:
         async with opened(place) as source:
             return await reader(source)

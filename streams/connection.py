@@ -8,6 +8,8 @@ from typing import Any
 
 from aiokafka.abc import AbstractTokenProvider
 from cachetools.func import ttl_cache
+lazy from aws_msk_iam_sasl_signer import MSKAuthTokenProvider  # type: ignore[import-untyped]
+lazy from botocore.exceptions import BotoCoreError, ClientError
 
 from ..schemas.base import InputError
 from ..schemas.settings import SECURITY_VARIABLES, Bus, Secret, Security
@@ -82,9 +84,6 @@ class _MskTokens(AbstractTokenProvider):  # type: ignore[misc]
 
 @ttl_cache(ttl=_TOKEN_REUSE_SECONDS)
 def _msk_token(region: str) -> str:
-    from aws_msk_iam_sasl_signer import MSKAuthTokenProvider  # type: ignore[import-untyped]
-    from botocore.exceptions import BotoCoreError, ClientError
-
     try:
         return str(MSKAuthTokenProvider.generate_auth_token(region)[0])
     except (BotoCoreError, ClientError, AttributeError) as error:  # The last is how it says "no credentials".

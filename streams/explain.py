@@ -13,6 +13,9 @@ from .reader import Entry
 from .source import Source, Span
 from .story import Step, Story, Subject
 from .wording import counted, listed
+lazy from ..planner.solve import judge_pools
+lazy from .disruption.kept import why_kept
+lazy from .history import all_windows, moments
 
 _JUDGED_WINDOWS = 3  # Each costs a rebuilt state, so a pod that was planned often gets only its latest.
 _MOST_DECISIONS = 200
@@ -45,8 +48,6 @@ async def _claim(source: Source, name: str) -> list[Step]:
 
 
 async def _node(source: Source, name: str) -> list[Step]:
-    from .disruption.kept import why_kept
-
     changes = await _changes(source, Node, [name])
     told = await _machine(source, await _same_instances(source, Claim, changes), {name})
     if not changes or changes[-1].value.record is None:
@@ -119,9 +120,6 @@ async def _judge(
     numbers = [each.cut.number for each in windows if each.cut.number in launching][-_JUDGED_WINDOWS:]
     if not numbers:
         return {}
-    from ..planner.solve import judge_pools
-    from .history import all_windows, moments
-
     verdicts = {}
     async for stored, state in moments(source, await all_windows(source), lambda each: each.cut.number in numbers):
         cut = stored.window.cut

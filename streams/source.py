@@ -17,6 +17,8 @@ from .log import existing_epoch
 from .reader import Entry, entries_of
 from .span import END, EVERYTHING, SHADOW_SUFFIX, Span
 from .store import Store, kafka_store
+lazy from .checkpoints import oldest_catalog
+lazy from .export import read_export
 
 __all__ = ["END", "EVERYTHING", "Source", "Span", "Stored", "decoded", "in_order", "opened"]
 
@@ -116,8 +118,6 @@ class Source:
         for offsets in (range(max(kept.start, after - 1), after), range(kept.start, after)):
             if found := await self._catalogs(offsets):
                 return found[-1]
-        from .checkpoints import oldest_catalog
-
         return await oldest_catalog(self.store) or next(iter(await self._catalogs(kept)), None)
 
     async def _catalogs(self, offsets: range) -> list[Catalog]:
@@ -195,8 +195,6 @@ def in_order(entries: Iterable[Entry]) -> list[Decision]:
 @asynccontextmanager
 async def opened(place: Bus | Path) -> AsyncIterator[Source]:
     if isinstance(place, Path):
-        from .export import read_export
-
         yield read_export(place)
         return
     epoch = await existing_epoch(place)

@@ -7,6 +7,8 @@ from pathlib import Path
 import typer
 
 from ...schemas.base import OperationError
+lazy from ...sandbox.signals import run_until_signalled
+lazy from .tour import tour
 
 
 def demo() -> None:
@@ -14,9 +16,6 @@ def demo() -> None:
 
     It leaves only an export, for `headrace console`.
     """
-    from ...sandbox.signals import run_until_signalled
-    from .tour import tour
-
     folder, keep_logs = Path(tempfile.mkdtemp(prefix="headrace-demo-")), False
     try:
         if signal := run_until_signalled(lambda: tour(folder, folder.with_suffix(".jsonl.gz"))):

@@ -1,6 +1,7 @@
 """`headrace doctor`: check every connection and permission, and say how to mend each."""
 
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
@@ -9,6 +10,7 @@ from ...schemas.settings import Role, Settings
 from ..flags import with_groups
 from ..logs import LogLevel, set_up_logging
 from ..settings import SETTINGS
+lazy from .checkup import check_up
 
 
 @with_groups
@@ -22,10 +24,5 @@ def doctor(
 ) -> None:
     """Check connections and permissions, with the settings and credentials that `run` would have here."""
     set_up_logging(LogLevel.ERROR)
-
-    import asyncio
-
-    from .checkup import check_up
-
     if failures := asyncio.run(check_up(settings, list(dict.fromkeys(agents or Role)), launch, pool)):
         raise OperationError(f"{failures} of the checks failed")

@@ -6,6 +6,10 @@ from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from typing import Any
+lazy import email
+lazy import tomllib
+
+lazy import yaml
 
 _NAMES = ("kubeReserved", "systemReserved", "evictionHard")
 # By family, where a parsed document has the kubelet's settings, and what it calls those three.
@@ -29,11 +33,6 @@ def reserved_by(user_data: str, family: str) -> dict[str, dict[str, Any]]:
 
 
 def _documents(user_data: str, family: str) -> Iterator[Any]:
-    import email
-    import tomllib
-
-    import yaml
-
     if family == "Bottlerocket":
         with suppress(ValueError, RecursionError):
             yield tomllib.loads(user_data)

@@ -64,7 +64,7 @@ def test_ignoring_preferences_keeps_every_required_rule():
 
 _PLAN_IN_ANOTHER_ORDER = """
 import json, random, sys
-from headrace.cli.plan import solve_loaded
+from headrace.cli.planning import solve_loaded
 from headrace.cli.plan_report import encode_report
 from headrace.schemas.catalog_file import read_catalog
 from headrace.schemas.plan import Policy

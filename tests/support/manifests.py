@@ -5,8 +5,8 @@ import json
 import msgspec
 
 from headrace.cli.manifests.load import load_bytes
-from headrace.cli.plan import solve_loaded
 from headrace.cli.plan_report import encode_report
+from headrace.cli.planning import solve_loaded
 from headrace.schemas.api.kinds import KINDS
 from headrace.schemas.catalog_file import read_catalog
 from headrace.schemas.plan import Policy
